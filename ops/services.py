@@ -1,0 +1,100 @@
+"""A real single-node Kafka and a real Redis, each keeping its data and log in one directory."""
+
+import base64
+import re
+import subprocess
+import uuid
+from pathlib import Path
+
+from ops.jars import kafka_jars
+from ops.server import HOST, LOG_TAIL, LaunchError, MissingProgram, Server, free_port, require
+
+__all__ = ["Kafka", "LaunchError", "MissingProgram", "Redis"]
+
+JAVA_VERSION = 17
+JAVA_OPTIONS = [
+    "-Xmx512m",
+    "-XX:+UseSerialGC",  # no collector threads to compete with the product on a small machine
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",  # it announces readiness
+]
+
+
+class Kafka(Server):
+    """One node that is both broker and controller. Clients connect to `address`."""
+
+    start_timeout = 120.0
+
+    def __init__(self, directory: Path | str, port: int | None = None) -> None:
+        self.directory = Path(directory).absolute()
+        super().__init__(self.directory / "kafka.log", port)
+
+    def _prepare(self) -> list[str]:
+        java = [_java(), *JAVA_OPTIONS, "-cp", str(kafka_jars() / "*")]
+        config = self.directory / "server.properties"
+        config.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
+        if not (self.directory / "data" / "meta.properties").exists():
+            _format_storage(java, config)
+        return [*java, "kafka.Kafka", str(config)]
+
+    def _ready(self) -> bool:
+        return "Kafka Server started" in self._latest_log()
+
+    def _settings(self) -> dict[str, object]:
+        controller = f"{HOST}:{free_port()}"
+        return {
+            "node.id": 1,
+            "process.roles": "broker,controller",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"1@{controller}",
+            "log.dirs": self.directory / "data",
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "group.initial.rebalance.delay.ms": 0,
+        }
+
+
+class Redis(Server):
+    """Clients connect to `url`. `stop()` saves the data; `kill()` rolls it back to the last save."""
+
+    def __init__(self, directory: Path | str, port: int | None = None) -> None:
+        self.directory = Path(directory).absolute()
+        super().__init__(self.directory / "redis.log", port)
+        self.url = f"redis://{self.address}"
+
+    def _prepare(self) -> list[str]:
+        return [
+            require("redis-server", apt="redis-server", brew="redis"),
+            *("--bind", HOST, "--port", str(self.port)),
+            *("--dir", str(self.directory), "--save", "3600", "1"),
+        ]
+
+    def _ready(self) -> bool:
+        # A PING could be answered by some other Redis that already holds the port.
+        return "Ready to accept connections" in self._latest_log()
+
+
+def _java() -> str:
+    apt, brew = "default-jre-headless", "openjdk"
+    java = require("java", apt=apt, brew=brew)
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    version = re.search(r'version "(\d+)', banner)
+    if version is None or int(version[1]) < JAVA_VERSION:
+        raise MissingProgram(
+            f"Kafka needs Java {JAVA_VERSION} or later, which {java} is not. "
+            f"Install it with `apt-get install openjdk-{JAVA_VERSION}-jre-headless` or `brew install {brew}`."
+        )
+    return java
+
+
+def _format_storage(java: list[str], config: Path) -> None:
+    cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    command = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={config}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise LaunchError(f"Kafka could not format its storage:\n{(done.stdout + done.stderr)[-LOG_TAIL:]}")
