@@ -311,6 +311,9 @@ def _bodies(
         except (TypeError, ValueError) as error:
             rejected.append(Rejection(index, f"cannot be written as JSON: {error}"))
             continue
+        if line.startswith(b"["):  # alone in a body, it would count as several records
+            rejected.append(Rejection(index, "is an array, not an object"))
+            continue
         length = len(line) + 1
         if length > MAX_BODY_BYTES:
             rejected.append(Rejection(index, f"is larger than a request's {MAX_BODY_BYTES:,} bytes"))

@@ -79,6 +79,12 @@ def test_bodies_stay_within_the_byte_limit(monkeypatch):
     assert receipt.rejected == [(7, "is larger than a request's 40 bytes")]
 
 
+def test_an_array_is_one_bad_record():
+    client, bodies = writer()
+    assert client.write("events", [b"[1, 2]"]).rejected == [(0, "is an array, not an object")]
+    assert bodies == []
+
+
 def test_sending_raises_when_nothing_was_accepted():
     client, _ = writer()
     with pytest.raises(ServiceError, match="index 0: no item") as caught:
