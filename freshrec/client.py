@@ -60,6 +60,7 @@ class Entry(msgspec.Struct, frozen=True, repr_omit_defaults=True):
     score: float
     source: str
     attributes: dict[str, Any] = {}
+    sources: list[str] = []  # of a candidate: every source that proposed it
 
 
 class Ranking(list[Entry]):
