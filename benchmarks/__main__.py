@@ -1,0 +1,62 @@
+"""Measures freshrec beside its baselines and prints one table."""
+
+import argparse
+import importlib
+import signal
+import sys
+import time
+
+from benchmarks.report import BenchmarkError, Figure, print_report
+from benchmarks.rig import Rig
+from benchmarks.synthetic import SIZES
+from ops.server import LaunchError
+
+# Each names a module with `baseline(rig)` and `measure(rig, baseline)`. They run in this order:
+# `als` before the product is up, and those that add events last.
+NAMES = ["als", "catchup", "lookups", "freshness", "ingest"]
+
+
+def run(rig: Rig, names: list[str], figures: list[Figure]) -> None:
+    """Adds to `figures` as it goes, so that a late failure keeps the earlier ones."""
+    modules = {name: importlib.import_module(f"benchmarks.{name}") for name in names}
+    # Baselines go first, so that the product's background work never slows them.
+    baselines = {}
+    for name, module in modules.items():
+        _announce(f"{name}: baseline")
+        baselines[name] = module.baseline(rig)
+    for name, module in modules.items():
+        _announce(f"{name}: freshrec")
+        figures += module.measure(rig, baselines[name])
+
+
+def _announce(step: str) -> None:
+    print(time.strftime("%H:%M:%S"), step, file=sys.stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; default all")
+    parser.add_argument("--size", choices=SIZES, default="usual")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(NAMES):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the rig's gigabytes are deleted
+    size = SIZES[args.size]
+    figures: list[Figure] = []
+    try:
+        with Rig(size, args.seed) as rig:
+            run(rig, [name for name in NAMES if name in (args.names or NAMES)], figures)
+    except (BenchmarkError, LaunchError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")
+    finally:
+        if figures:
+            title = f"{size.events:,} events, {size.users:,} users, {size.items:,} items, seed {args.seed}"
+            print_report(title, figures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Plain lookups of random known users and items, on one process, over Redis."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import httpx
+import numpy as np
+import redis
+
+from benchmarks.report import BenchmarkError, Figure
+from benchmarks.rig import Program, Rig
+from benchmarks.synthetic import item_id, user_id
+from ops.server import HOST, free_port, require
+
+SCRIPT = Path(__file__).with_name("paths.lua")
+CONNECTIONS = 64
+WARM_UP_SECONDS = 1
+SECONDS = 8
+DRAWS = 200_000
+AGAINST = "bare Starlette on Granian with one Redis GET"
+
+
+def baseline(rig: Rig) -> float:
+    users = [user_id(user) for user in _draw(rig, rig.history.users)]
+    answer = json.dumps({"items": [{"item": item_id(n), "score": 0.5, "source": "none"} for n in range(10)]})
+    stored = dict.fromkeys((f"bare:{user}" for user in users), answer)
+    port = free_port()
+    args = ("--interface", "asgi", "--host", HOST, "--port", port, "benchmarks.baselines.bare_app:app")
+    granian = Program(
+        rig.directory, "granian", *args, marker="Started worker", port=port, BASELINE_REDIS=rig.redis.url
+    )
+    with redis.Redis.from_url(rig.redis.url) as store, granian:
+        store.mset(stored)
+        rate = _rate(rig, f"http://{granian.address}", [f"/v1/recommendations?user={user}" for user in users])
+        store.delete(*stored)
+    return rate
+
+
+def measure(rig: Rig, baseline: float) -> list[Figure]:
+    users = [f"/v1/recommendations?user={user_id(user)}" for user in _draw(rig, rig.history.users)]
+    items = [f"/v1/similar?item={item_id(item)}" for item in _draw(rig, rig.history.items)]
+    return [
+        Figure(f"Lookups, {name}", _rate(rig, rig.trained.url, paths), "requests/s", baseline, AGAINST)
+        for name, paths in [("a user's recommendations", users), ("similar items", items)]
+    ]
+
+
+def _draw(rig: Rig, numbers: np.ndarray) -> list[int]:
+    return rig.rng.choice(np.unique(numbers), DRAWS).tolist()
+
+
+def _rate(rig: Rig, url: str, paths: list[str]) -> float:
+    # wrk sees only statuses, and empty lists would be quick to serve.
+    sample = httpx.get(url + paths[0], trust_env=False)
+    if sample.status_code != 200 or not sample.json()["items"]:
+        raise BenchmarkError(f"{paths[0]} answered {sample.status_code}: {sample.text}")
+    file = rig.directory / "paths.txt"
+    file.write_text("\n".join(paths))
+    _wrk(url, file, WARM_UP_SECONDS)
+    return _wrk(url, file, SECONDS)
+
+
+def _wrk(url: str, paths: Path, seconds: int) -> float:
+    wrk = require("wrk", apt="wrk", brew="wrk")
+    command = [wrk, "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", SCRIPT, url, "--", paths]
+    output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=seconds + 60).stdout
+    summary = json.loads(output.splitlines()[-1])
+    if summary["refused"] or summary["broken"] or not summary["requests"]:
+        raise BenchmarkError(f"Not every lookup was answered with 200:\n{output}")
+    return summary["requests"] / summary["seconds"]
