@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 import httpx
 import msgspec
 
+from freshrec.encoding import to_json
 from recsys.errors import FreshrecError
+from recsys.records.parsing import MAX_MESSAGE_BYTES, MAX_MESSAGE_RECORDS
 
 DEFAULT_URL = "http://127.0.0.1:8080"
-MAX_BODY_BYTES = 8 * 1024 * 1024
-MAX_BODY_RECORDS = 50_000
 LONG_CALL_SECONDS = 3600.0
 
 Id = str | int
@@ -260,7 +260,7 @@ class Client:
         details: bool,
     ) -> Ranking:
         filters = {"category": _several(category), "exclude": _several(exclude)}
-        body = _encode(_given(**query, **filters, n=n, after=after, timeout=timeout, details=details))
+        body = to_json(_given(**query, **filters, n=n, after=after, timeout=timeout, details=details))
         headers = {"content-type": "application/json"}
         response = self._request("POST", f"/v1/{name}", timeout or 0.0, content=body, headers=headers)
         reply = self._read(response, _ListReply)
@@ -308,7 +308,7 @@ def _bodies(
     size = 0
     for index, record in enumerate(records):
         try:
-            line = record if isinstance(record, bytes) else _encode(record)
+            line = record if isinstance(record, bytes) else to_json(record)
         except (TypeError, ValueError) as error:
             rejected.append(Rejection(index, f"cannot be written as JSON: {error}"))
             continue
@@ -316,10 +316,10 @@ def _bodies(
             rejected.append(Rejection(index, "is an array, not an object"))
             continue
         length = len(line) + 1
-        if length > MAX_BODY_BYTES:
-            rejected.append(Rejection(index, f"is larger than a request's {MAX_BODY_BYTES:,} bytes"))
+        if length > MAX_MESSAGE_BYTES:
+            rejected.append(Rejection(index, f"is larger than a request's {MAX_MESSAGE_BYTES:,} bytes"))
             continue
-        if size + length > MAX_BODY_BYTES or len(lines) == MAX_BODY_RECORDS:
+        if size + length > MAX_MESSAGE_BYTES or len(lines) == MAX_MESSAGE_RECORDS:
             yield indexes, b"\n".join(lines) + b"\n"
             indexes, lines, size = [], [], 0
         indexes.append(index)
@@ -327,24 +327,6 @@ def _bodies(
         size += length
     if lines:
         yield indexes, b"\n".join(lines) + b"\n"
-
-
-def _plain(value: Any) -> Any:
-    """A built-in twin for receipts and for what comes out of NumPy and pandas, without importing them."""
-    if isinstance(value, str) or type(value).__name__ == "datetime64":
-        return str(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"a value is of type {type(value).__name__}")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 def _several(values: Id | Iterable[Id]) -> list[Id] | None:

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from freshrec.client import Client, Receipt, ServiceError
 from freshrec.files import Record, RecordFile, Unreadable
+from freshrec.terminal import printable
 from recsys.errors import FreshrecError
 
 BATCH_RECORDS = 5_000
@@ -74,7 +75,7 @@ def import_files(
                 _await_publication(client, tally.receipt)
     finally:
         for line in _summary(files, tally):
-            print(_printable(line))
+            print(printable(line))
     if tally.accepted.total():
         print(f"Imported and served in {time.monotonic() - started:.1f} s.")
     return not tally.rejected.total()
@@ -88,9 +89,9 @@ def _send_file(client: Client, file: RecordFile, tally: _Tally, progress: Progre
             tally.add(batch, client.write(file.kind, batch.records))
         except ServiceError as error:
             where = f"The import stopped at {file.path} line {batch.first_line}"
-            raise ServiceError(_printable(f"{where}: {error}"), error.status) from None
+            raise ServiceError(printable(f"{where}: {error}"), error.status) from None
 
-    task = progress.add_task(_printable(file.path.name), total=file.size)
+    task = progress.add_task(printable(file.path.name), total=file.size)
     in_flight: Future[None] | None = None
     with ThreadPoolExecutor(max_workers=1) as sender:
         for batch in _batches(file):
@@ -157,8 +158,3 @@ def _first(heading: str, examples: list[str], total: int) -> Iterator[str]:
         yield from (f"  {example}" for example in examples)
     if total > len(examples):
         yield f"  and {total - len(examples):,} more"
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, so that a file's contents cannot drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,1 @@
+"""The running system: intake, journal, worker and trainer."""

@@ -63,7 +63,7 @@ def test_datetimes_and_data_frame_values_are_sent_as_plain_json():
 
 
 def test_rejections_keep_their_index_across_requests(monkeypatch):
-    monkeypatch.setattr(client_module, "MAX_BODY_RECORDS", 2)
+    monkeypatch.setattr(client_module, "MAX_MESSAGE_RECORDS", 2)
     client, bodies = writer()
     with pytest.warns(UserWarning, match="3 of 6 events were rejected"):
         receipt = client.send([{"item": "a"}, {"item": object()}, {"item": "b"}, {}, {}, {"item": "c"}])
@@ -72,7 +72,7 @@ def test_rejections_keep_their_index_across_requests(monkeypatch):
 
 
 def test_bodies_stay_within_the_byte_limit(monkeypatch):
-    monkeypatch.setattr(client_module, "MAX_BODY_BYTES", 40)
+    monkeypatch.setattr(client_module, "MAX_MESSAGE_BYTES", 40)
     client, bodies = writer()
     receipt = client.write("events", [{"item": "a"}] * 7 + [{"item": "x" * 40}])
     assert [len(body) for body in bodies] == [39, 39, 13]

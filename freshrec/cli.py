@@ -1,0 +1,174 @@
+"""The command line. Imports are local, so that `--help` and the client commands start quickly."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from recsys.errors import FreshrecError
+
+if TYPE_CHECKING:
+    from freshrec.client import Client
+    from freshrec.settings import Settings
+
+app = typer.Typer(
+    help="A streaming recommender that learns from each event in milliseconds.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+Port = Annotated[int | None, Option(help="The port to listen on.", show_default="8080")]
+Url = Annotated[str, Option(envvar="FRESHREC_URL", help="The running service.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+_URL = "http://127.0.0.1:8080"
+
+
+def _role(run: Callable[["Settings"], None]) -> None:
+    """Makes a command that takes the options which all roles share."""
+
+    def command(
+        data: Annotated[str | None, Option(help="The data directory.", show_default="freshrec-data")] = None,
+        host: Annotated[
+            str | None, Option(help="The address to listen on.", show_default="127.0.0.1")
+        ] = None,
+        port: Port = None,
+        kafka: Annotated[str | None, Option(help="HOST:PORT of Kafka.", show_default="embedded")] = None,
+        redis: Annotated[str | None, Option(help="The URL of Redis.", show_default="embedded")] = None,
+        namespace: Annotated[
+            str | None, Option(help="Prefixes topics, groups and keys.", show_default="freshrec")
+        ] = None,
+        config: Annotated[
+            Path | None, Option(envvar="FRESHREC_CONFIG", help="A TOML file of settings.")
+        ] = None,
+    ) -> None:
+        from freshrec.logs import start_logging
+        from freshrec.settings import load_settings
+
+        start_logging(run.__name__)
+        run(
+            load_settings(
+                config, data=data, host=host, port=port, kafka=kafka, redis=redis, namespace=namespace
+            )
+        )
+
+    app.command(run.__name__, help=run.__doc__)(command)
+
+
+@app.command()
+def demo(port: Port = None) -> None:
+    """Run everything with simulated shop traffic. Nothing is kept."""
+    from freshrec.demo import run_demo
+    from freshrec.logs import start_logging
+    from freshrec.serve import serve_all
+    from freshrec.settings import load_settings
+
+    start_logging("demo")
+    with tempfile.TemporaryDirectory(prefix="freshrec-demo-") as data:
+        # Made-up events must not reach a real Kafka, Redis or shelf that the environment names.
+        serve_all(load_settings(None, data=data, port=port, kafka="", redis="", shared=""), run_demo)
+
+
+@_role
+def serve(settings: "Settings") -> None:
+    """Run every role on this machine."""
+    from freshrec.serve import serve_all
+
+    serve_all(settings)
+
+
+@_role
+def worker(settings: "Settings") -> None:
+    """Read Kafka, keep the counts current and publish lists."""
+    from freshrec import roles
+
+    roles.worker(settings)
+
+
+@_role
+def trainer(settings: "Settings") -> None:
+    """Retrain on a schedule and on request."""
+    from freshrec import roles
+
+    roles.trainer(settings)
+
+
+@_role
+def lookup(settings: "Settings") -> None:
+    """Answer HTTP calls."""
+    from freshrec import roles
+    from freshrec.backends import Backends
+
+    stop, listener, backends = roles.stop_on_signals(), roles.bind(settings), Backends(settings)
+    _ = backends.store, backends.journal
+    print(f"The lookup service is at {roles.listen(settings, listener)}.", flush=True)
+    roles.lookup(settings, backends, listener, stop)
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path] | None, Argument(help="Events: CSV or JSON Lines, gzipped or not.")] = None,
+    items: Annotated[Path | None, Option(help="A file of items.")] = None,
+    users: Annotated[Path | None, Option(help="A file of users.")] = None,
+    url: Url = _URL,
+) -> None:
+    """Load files into a running service, and wait until they are served."""
+    from freshrec.importing import import_files
+
+    if not (files or items or users):
+        raise FreshrecError("name a file of events, --items or --users")
+    if not import_files(_client(url), files or [], items, users):
+        raise typer.Exit(1)
+
+
+@app.command()
+def train(url: Url = _URL, as_json: AsJson = False) -> None:
+    """Retrain now, wait, and print the report."""
+    _show(_client(url).train(), as_json)
+
+
+@app.command()
+def status(url: Url = _URL, as_json: AsJson = False) -> None:
+    """Show what a running service holds, and how far behind it is."""
+    _show(_client(url).status(), as_json)
+
+
+@app.command()
+def verify(url: Url = _URL, as_json: AsJson = False) -> None:
+    """Compare the live counts with SciPy's. Exits with 0 when they are equal."""
+    report = _client(url).verify()
+    _show(report, as_json)
+    if not report["equal"]:
+        raise typer.Exit(1)
+
+
+def _client(url: str) -> "Client":
+    from freshrec.client import Client
+
+    return Client(url)
+
+
+def _show(report: dict[str, Any], as_json: bool) -> None:
+    from freshrec.terminal import outline
+
+    print(json.dumps(report, indent=2) if as_json else "\n".join(outline(report)))
+
+
+def main() -> None:
+    code = 0
+    try:
+        app()
+    except FreshrecError as error:
+        print(f"freshrec: {error}", file=sys.stderr)
+        code = 1
+    except SystemExit as exit_:
+        code = int(exit_.code or 0)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)  # without waiting for threads that a Kafka client may have left

@@ -1,0 +1,111 @@
+"""The workers' own engine, in this process, with no service."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from freshrec.encoding import to_json
+from recsys.config import EngineConfig
+from recsys.engine import Engine
+from recsys.errors import FreshrecError
+from recsys.records.lists import Recommendation, list_query
+from recsys.records.parsing import BatchBuilder, Kind
+from recsys.records.types import unknown_type_warning
+from recsys.records.values import now
+from recsys.state.state import State
+from recsys.training.model import Model
+from recsys.training.run import train
+
+Id = str | int
+_BATCH = 50_000
+
+
+class Recommender:
+    """Takes the options of the settings' [engine] table. Not for several threads at once.
+
+    >>> model = Recommender()
+    >>> model.add_events([{"user": "ann", "item": "tea"}, {"user": "ann", "item": "milk"}])
+    2
+    >>> [each.item for each in model.similar("tea")]
+    ['milk']
+    """
+
+    def __init__(self, **options: Any) -> None:
+        try:
+            config = msgspec.convert(options, EngineConfig)
+        except msgspec.ValidationError as error:
+            raise FreshrecError(f"bad option: {error}") from None
+        self._engine = Engine(State(config))
+        self._model: Model | None = None
+
+    def add_events(self, events: Any) -> int:
+        """Learns from a dict, dicts or a data frame. Returns how many it accepted, and warns of the rest."""
+        confidences = self._engine.state.confidences
+        before = confidences.unknown_types()
+        accepted = self._add("events", events)
+        for name in confidences.unknown_types().keys() - before.keys():
+            warnings.warn(unknown_type_warning(name), stacklevel=2)
+        return accepted
+
+    def add_items(self, items: Any) -> int:
+        return self._add("items", items)
+
+    def add_users(self, users: Any) -> int:
+        return self._add("users", users)
+
+    def train(self) -> str:
+        """Fits the models that need it, and returns the new version. All others are always current."""
+        self._model = train(self._engine.state, self._model)
+        self._engine.use(name := self._model.encode()[0], self._model)
+        return name
+
+    def recommend(
+        self, user: Id | None = None, n: int = 10, *, items: Iterable[Id] = (), **filters: Any
+    ) -> list[Recommendation]:
+        """For a user, a basket (oldest first) or both. Takes `category`, `exclude`, `repeats`, `details`."""
+        return self._list("recommendations", user=user, item=items, n=n, **filters)
+
+    def similar(self, item: Id, by: str = "related", n: int = 10, **filters: Any) -> list[Recommendation]:
+        return self._list("similar", item=item, by=by, n=n, **filters)
+
+    def trending(self, n: int = 10, *, segment: str | None = None, **filters: Any) -> list[Recommendation]:
+        return self._list("trending", segment=segment, n=n, **filters)
+
+    def _list(self, kind: str, **parameters: Any) -> list[Recommendation]:
+        given = {name: value for name, value in parameters.items() if value is not None}
+        try:
+            query = list_query(kind, msgspec.json.decode(to_json(given)))
+        except (TypeError, ValueError) as error:
+            raise FreshrecError(str(error)) from None
+        return self._engine.answer(query, now()).items
+
+    def _add(self, kind: Kind, records: Any) -> int:
+        rows, accepted, rejected, first = iter(_rows(kind, records)), 0, 0, ""
+        while chunk := list(islice(rows, _BATCH)):
+            builder = BatchBuilder(kind, arrival := now())
+            builder.add_records(chunk, arrival, encode=to_json)
+            batch = builder.batch
+            if batch.rejects and not first:
+                first = f"the first, at index {accepted + batch.rejects[0].index}: {batch.rejects[0].reason}"
+            accepted, rejected = accepted + batch.accepted, rejected + len(batch.rejects)
+            self._engine.state.apply([batch])
+        if rejected and not accepted:
+            raise FreshrecError(f"no {kind} were accepted ({rejected:,} rejected); {first}")
+        if rejected:
+            warnings.warn(
+                f"{rejected:,} of {accepted + rejected:,} {kind} were rejected; {first}", stacklevel=3
+            )
+        return accepted
+
+
+def _rows(kind: Kind, records: Any) -> Iterable[Any]:
+    if isinstance(records, str | bytes) or hasattr(records, "__fspath__"):
+        raise FreshrecError(f"give dicts or a data frame; read_{kind}(path) reads them from a file")
+    if hasattr(records, "iter_rows"):  # Polars
+        return records.iter_rows(named=True)
+    if hasattr(records, "itertuples"):  # pandas
+        return records.to_dict("records")
+    return [records] if isinstance(records, Mapping) else records

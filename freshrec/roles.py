@@ -1,0 +1,143 @@
+"""Each role, put together from the settings. Imports are local, so that a role loads only what it needs."""
+
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+from typing import Any
+
+from freshrec.backends import Backends
+from freshrec.processes import Child
+from freshrec.settings import Settings
+from recsys.errors import FreshrecError
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def worker(settings: Settings) -> None:
+    import uvloop
+    from threadpoolctl import threadpool_limits
+
+    from recsys.warmup import warm_up
+    from streams.loop import Loop
+    from streams.worker import run_worker
+
+    backends = Backends(settings)
+    journal, store = backends.journal, backends.store
+    if not settings.journal_is_on_kafka:
+        backends.claim_sole_worker()
+    _serve_metrics(settings)
+    warm_up(settings.engine)
+    loop = Loop(journal, store, backends.shelf, settings.engine, settings.snapshot_minutes * 60)
+    threadpool_limits(1, "blas")  # its products are small, and idle BLAS threads spin
+    sys.setswitchinterval(0.001)  # an event passes through several threads, each waiting for the GIL
+    _calm_collector()
+    # Not uvloop.run, which at the end would wait for tasks that Faust leaves behind.
+    uvloop.new_event_loop().run_until_complete(
+        run_worker(loop, journal, backends.cluster, settings.journal_is_on_kafka)
+    )
+
+
+def trainer(settings: Settings) -> None:
+    from streams.trainer import Trainer
+
+    stop, backends = stop_on_signals(), Backends(settings)
+    schedule = Trainer(
+        backends.store, backends.journal.id, settings.training, lambda: Child("training", settings).result()
+    )
+    _serve_metrics(settings)
+    schedule.serve(stop)
+
+
+def training(settings: Settings) -> dict[str, Any]:
+    os.nice(10)
+    from streams.training_run import run_training
+
+    backends = Backends(settings)
+    return run_training(backends.journal, backends.shelf, settings.engine)
+
+
+def lookup(settings: Settings, backends: Backends, listener: socket.socket, stop: threading.Event) -> None:
+    import uvicorn
+
+    from recsys.records.types import type_weights
+    from serving.http.app import App
+    from serving.http.endpoints import Endpoints
+    from serving.http.guard import is_loopback
+
+    types = type_weights(settings.engine.weights)
+    app = App(
+        Endpoints(backends.store, backends.journal, backends.source_lag, types), is_loopback(settings.host)
+    )
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=3,
+    )
+    _calm_collector()
+    server = uvicorn.Server(config)
+
+    def follow_stop() -> None:  # for a signal that comes before the server has its own handlers
+        stop.wait()
+        server.should_exit = True
+
+    threading.Thread(target=follow_stop, name="stop", daemon=True).start()
+    server.run([listener])
+
+
+def bind(settings: Settings) -> socket.socket:
+    """Takes the port, which refuses connections until `listen` is called."""
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        raise _cannot_listen(settings, error) from None
+    return listener
+
+
+def listen(settings: Settings, listener: socket.socket) -> str:
+    """Returns the service's address."""
+    try:
+        listener.listen(2048)
+    except OSError as error:
+        raise _cannot_listen(settings, error) from None
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+
+
+def _cannot_listen(settings: Settings, error: OSError) -> FreshrecError:
+    where = f"{settings.host}:{settings.port}"
+    return FreshrecError(f"cannot listen on {where}: {error.strerror}. Choose another with --port or --host")
+
+
+def _serve_metrics(settings: Settings) -> None:
+    if settings.metrics_port:
+        from prometheus_client import start_http_server
+
+        try:
+            start_http_server(settings.metrics_port, settings.host)
+        except OSError as error:
+            raise FreshrecError(
+                f"cannot serve metrics on port {settings.metrics_port}: {error.strerror}"
+            ) from None
+
+
+def _calm_collector() -> None:
+    """Batches make many short-lived objects, and each full collection would walk every id."""
+    gc.freeze()
+    gc.set_threshold(100_000, 50, 1000)

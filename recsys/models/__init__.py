@@ -1,0 +1,1 @@
+"""Scorers. They read state and never change it."""

@@ -1,0 +1,106 @@
+"""What many people choose: ever, lately, and lately in the user's segment."""
+
+from collections import defaultdict
+from typing import Literal
+
+import numpy as np
+
+from recsys.config import Config
+from recsys.kernel import Array, kernel
+from recsys.models.queries import Queries
+from recsys.models.selection import Top, first_of_order
+from recsys.state.state import State
+from recsys.state.trends import SEGMENT_SPEEDS
+
+_LEADERS = 512
+
+
+class Leaderboard:
+    """Items in order of a level, of which only as many are sorted as the queries need."""
+
+    def __init__(self) -> None:
+        self._order = np.zeros(0, np.int32)
+        self._version: object = None
+
+    def first(self, levels: Array, nothing: float, version: object, queries: Queries, n: int) -> Array:
+        if version != self._version:
+            # The old leaders' lowest level bounds the new ones', which spares a partition of all items.
+            floor = levels[self._order].min() if len(self._order) == _LEADERS else nothing
+            self._order = _ordered(levels, (levels >= floor) & (levels > nothing), _LEADERS)
+            self._version = version
+        items = first_of_order(self._order, queries, n)
+        if len(self._order) == _LEADERS and items[:, -1].min() < 0:
+            needed = n + int(np.diff(queries.blocked_starts).max())
+            items = first_of_order(_ordered(levels, queries.allowed & (levels > nothing), needed), queries, n)
+        return items
+
+
+def _ordered(levels: Array, eligible: Array, n: int) -> Array:
+    items = eligible.nonzero()[0]
+    if len(items) > 2 * n:
+        items = items[levels[items] >= np.partition(levels[items], -n)[-n]]
+    return items[np.argsort(-levels[items], kind="stable")[:n]].astype(np.int32)
+
+
+class Popular:
+    """The number of users who have the item."""
+
+    def __init__(self) -> None:
+        self._board = Leaderboard()
+
+    def candidates(self, state: State, queries: Queries, n: int) -> Top:
+        users = state.graph.diagonal[: len(state.items)]
+        items = self._board.first(users, 0, len(state.log.events), queries, n)
+        return Top(items, self.score(state, queries, items))
+
+    def score(self, state: State, queries: Queries, items: Array) -> Array:
+        return state.graph.diagonal[items].astype(np.float32)
+
+
+class TrendingConfig(Config, frozen=True, kw_only=True):
+    speed: Literal["fast", "usual", "slow", "never"] = "usual"
+    by_segment: bool = False
+
+    def __post_init__(self) -> None:
+        if self.by_segment and self.speed not in SEGMENT_SPEEDS:
+            raise ValueError(f"by_segment needs a speed of {' or '.join(SEGMENT_SPEEDS)}")
+
+
+class Trending:
+    """Σ weight · 2^(−age / half-life) over the item's events, with ages counted from the latest event.
+
+    With `by_segment`, only the events of users in the query's segment count.
+    """
+
+    def __init__(self, config: TrendingConfig) -> None:
+        self._config = config
+        self._boards: defaultdict[int, Leaderboard] = defaultdict(Leaderboard)
+
+    def candidates(self, state: State, queries: Queries, n: int) -> Top:
+        levels, rows = self._levels(state, queries)
+        items = np.full((len(queries), n), -1, np.int32)
+        version = len(state.log.events), state.trends.moves
+        for row in set(rows.tolist()) - {-1}:
+            first = self._boards[row].first(levels[row, : len(state.items)], -np.inf, version, queries, n)
+            np.copyto(items, first, where=(rows == row)[:, None])
+        return Top(items, self.score(state, queries, items))
+
+    def score(self, state: State, queries: Queries, items: Array) -> Array:
+        now = state.clock / state.trends.half_lives[self._config.speed]
+        return _decayed(*self._levels(state, queries), items, now)
+
+    def _levels(self, state: State, queries: Queries) -> tuple[Array, Array]:
+        """A table of levels, and each query's row in it."""
+        if self._config.by_segment:
+            return state.trends.by_segment[self._config.speed], queries.segments
+        return state.trends.overall[self._config.speed], np.zeros(len(queries), np.int32)
+
+
+@kernel
+def _decayed(levels: Array, rows: Array, items: Array, now: float) -> Array:
+    scores = np.zeros(items.shape, np.float32)
+    for b in range(len(items)):
+        if rows[b] >= 0:
+            for place in range(items.shape[1]):
+                scores[b, place] = np.exp2(np.float32(levels[rows[b], items[b, place]] - now))
+    return scores

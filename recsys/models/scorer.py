@@ -1,0 +1,35 @@
+"""What every model offers."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+from recsys.kernel import Array
+from recsys.models.queries import Queries
+from recsys.models.selection import Sparse, Top, gather, top_of_sparse
+from recsys.state.state import State
+
+
+class Scorer(Protocol):
+    """Both a retrieval source and a signal for ranking. It may keep caches, and never changes state."""
+
+    def candidates(self, state: State, queries: Queries, n: int) -> Top:
+        """The best n items for each query, among those that it allows."""
+
+    def score(self, state: State, queries: Queries, items: Array) -> Array:
+        """Scores for `items`, which is (queries, n). What stands at a padding of -1 means nothing."""
+
+
+class SparseScorer(ABC):
+    """A scorer that has an opinion of few items, and gives the rest 0."""
+
+    @abstractmethod
+    def spread(self, state: State, queries: Queries) -> Sparse: ...
+
+    def candidates(self, state: State, queries: Queries, n: int) -> Top:
+        return top_of_sparse(self._scores(state, queries), queries, n)
+
+    def score(self, state: State, queries: Queries, items: Array) -> Array:
+        return gather(*self._scores(state, queries), items, len(state.items))
+
+    def _scores(self, state: State, queries: Queries) -> Sparse:
+        return queries.memo(self, lambda: self.spread(state, queries))

@@ -1,0 +1,42 @@
+"""What people choose next."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from recsys.config import Count, Positive
+from recsys.kernel import Array
+from recsys.models.products import along_histories
+from recsys.models.rows import RowsConfig, RowScorer
+from recsys.models.selection import Sparse
+from recsys.records.values import HOUR
+from recsys.state.histories import REACH
+from recsys.state.state import State
+
+
+class NextConfig(RowsConfig, frozen=True, kw_only=True):
+    history: Count = 10
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.6
+    steps: Annotated[int, Meta(ge=1, le=REACH)] = 5
+    session_gap_hours: Positive | None = None  # if set, a longer pause ends what follows
+    latest: Count = 1_000  # how many of an item's latest choices are followed
+
+
+class Next(RowScorer):
+    """Σ of 1 / k over the times that j came k events after i, divided by the choices of i followed."""
+
+    def __init__(self, config: NextConfig) -> None:
+        super().__init__(config)
+        self._step_weights = 1 / np.arange(1.0, config.steps + 1)
+        self._max_gap = int(config.session_gap_hours * HOUR) if config.session_gap_hours else 2**62
+        self._latest = config.latest
+
+    def changes(self, state: State) -> Array:
+        return state.histories.changes
+
+    def rows(self, state: State, items: Array) -> Sparse:
+        rows = along_histories(state, items, self._step_weights, self._max_gap, self._latest)
+        followed = np.minimum(state.histories.of_item.rows["size"][items], self._latest)
+        rows.values[:] /= np.repeat(followed, np.diff(rows.starts))
+        return rows

@@ -1,0 +1,1 @@
+"""Retrieval, then ranking."""

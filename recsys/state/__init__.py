@@ -1,0 +1,1 @@
+"""Exact state: a pure function of the journal, held in packed arrays."""

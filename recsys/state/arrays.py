@@ -1,0 +1,102 @@
+"""Arrays that grow."""
+
+import numpy as np
+
+from recsys.kernel import Array, kernel
+
+_ROW = np.dtype([("start", "i8"), ("size", "i4"), ("room", "i4"), ("adding", "i4")], align=True)
+
+
+def grown(array: Array, size: int, fill: float = 0) -> Array:
+    """`array` if it has `size` rows, else a longer copy."""
+    if size <= len(array):
+        return array
+    longer = np.zeros((max(size, len(array) * 3 // 2, 64), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    if fill:
+        longer[len(array) :] = fill
+    return longer
+
+
+class Ragged:
+    """A list of int32 for each row, all in one array. Row r is `values[start : start + size]`."""
+
+    def __init__(self) -> None:
+        self.rows = np.zeros(0, _ROW)
+        self.values = np.zeros(0, np.int32)
+        self._used = 0
+
+    def __getitem__(self, row: int) -> Array:
+        start = self.rows["start"][row]
+        return self.values[start : start + self.rows["size"][row]]
+
+    def reserve(self, rows: int) -> None:
+        self.rows = grown(self.rows, rows)
+
+    def append(self, rows: Array, values: Array) -> tuple[Array, Array]:
+        """Appends each value to its row. Returns the distinct rows, and how many values each got."""
+        distinct, added, needed = _plan(self.rows, rows)
+        if self._used + needed > len(self.values):
+            self._compact(needed)
+        self._used = _append(self.rows, self.values, self._used, distinct, rows, values)
+        return distinct, added
+
+    def _compact(self, needed: int) -> None:
+        """Moves to a larger array, closing the holes that rows left when they outgrew their room."""
+        values = np.zeros((int(self.rows["room"].sum()) + needed) * 3 // 2, np.int32)
+        self._used = _pack(self.rows, self.values, values)
+        self.values = values
+
+
+@kernel
+def _room_for(size: int) -> int:
+    return size + size // 2 + 1
+
+
+@kernel
+def _plan(table: Array, rows: Array) -> tuple[Array, Array, int]:
+    distinct = np.empty(len(rows), np.int32)
+    count = 0
+    for row in rows:
+        if table[row].adding == 0:
+            distinct[count] = row
+            count += 1
+        table[row].adding += 1
+    added = np.empty(count, np.int32)
+    needed = 0
+    for k in range(count):
+        entry = table[distinct[k]]
+        added[k] = entry.adding
+        if entry.size + entry.adding > entry.room:
+            needed += _room_for(entry.size + entry.adding)
+    return distinct[:count], added, needed
+
+
+@kernel
+def _append(table: Array, data: Array, used: int, distinct: Array, rows: Array, values: Array) -> int:
+    for row in distinct:
+        entry = table[row]
+        if entry.size + entry.adding > entry.room:
+            for k in range(entry.size):
+                data[used + k] = data[entry.start + k]
+            entry.start = used
+            entry.room = _room_for(entry.size + entry.adding)
+            used += entry.room
+        entry.adding = 0
+    for k in range(len(rows)):
+        entry = table[rows[k]]
+        data[entry.start + entry.size] = values[k]
+        entry.size += 1
+    return used
+
+
+@kernel
+def _pack(table: Array, old: Array, new: Array) -> int:
+    used = 0
+    for row in range(len(table)):
+        entry = table[row]
+        for k in range(entry.size):
+            new[used + k] = old[entry.start + k]
+        entry.start = used
+        used += entry.room
+    return used

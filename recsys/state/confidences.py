@@ -1,0 +1,99 @@
+"""Weighted interaction counts f, and confidences c = 1 + α·f.
+
+A pair keeps sums that do not depend on the order of its events, and f follows from them at once:
+f = (other weights + purchases not refunded · their weight + the weight of a rating, once) · liking.
+"""
+
+import numpy as np
+
+from recsys.config import EngineConfig
+from recsys.kernel import Array, kernel
+from recsys.records.types import EFFECTS, Effect, type_weights
+from recsys.state.ids import Ids
+from recsys.state.log import EventLog
+
+LOWEST_LIKING = 0.1
+_TYPE = np.dtype([("weight", "f8"), ("effect", "i8"), ("events", "i8")])
+
+
+class Confidences:
+    def __init__(self, config: EngineConfig, log: EventLog) -> None:
+        self._config = config
+        self._log = log
+        self._weights = type_weights(config.weights)
+        self._types = np.zeros(0, _TYPE)
+        self._ratings_held = np.array([np.inf, -np.inf])
+        self.type_ids = Ids()
+
+    @property
+    def rating_scale(self) -> tuple[float, float]:
+        lowest, highest = self._config.rating_scale or self._ratings_held
+        return float(lowest), float(highest)
+
+    def add(self, first: int) -> None:
+        """Counts the events from number `first` on."""
+        if names := self.type_ids.names[len(self._types) :]:
+            rows = [(self._weights.get(name, 0.0), EFFECTS.get(name, Effect.ADD), 0) for name in names]
+            self._types = np.concatenate([self._types, np.array(rows, _TYPE)])
+        log = self._log
+        _count(log.events, first, log.pairs, self._types, self._ratings_held)
+
+    def weights_of(self, events: Array) -> Array:
+        """The weight of each event. Those above 0 are choices, as any with a rating is."""
+        weights = self._types["weight"][events["type"]]
+        return np.maximum(weights, self._weights["rate"] * ~np.isnan(events["rating"]))
+
+    def of(self, pairs: Array) -> tuple[Array, Array]:
+        """The f and the liking, from LOWEST_LIKING to 1, of each numbered pair."""
+        weights = self._weights
+        return _weigh(self._log.pairs, pairs, weights["purchase"], weights["rate"], *self.rating_scale)
+
+    def confidence(self, f: Array) -> Array:
+        return 1 + self._config.alpha * f
+
+    def unknown_types(self) -> dict[str, int]:
+        """The events held of each type that has no weight."""
+        counts = zip(self.type_ids.names, self._types["events"].tolist(), strict=False)
+        return {name: count for name, count in counts if name not in self._weights}
+
+
+@kernel
+def _count(events: Array, first: int, pairs: Array, types: Array, held: Array) -> None:
+    for number in range(first, len(events)):
+        event = events[number]
+        pair, kind = pairs[event.pair], types[event.type]
+        kind.events += 1
+        weight, rated = kind.weight, not np.isnan(event.rating)
+        if kind.effect == Effect.DISLIKE.value:
+            pair.disliked = True
+        elif kind.effect == Effect.PURCHASE.value:
+            pair.purchases += 1
+        elif kind.effect == Effect.REFUND.value:
+            pair.purchases -= 1
+        elif not (rated and kind.effect == Effect.RATE.value):
+            pair.added += weight
+        if rated:
+            held[0], held[1] = min(held[0], event.rating), max(held[1], event.rating)
+            # The latest rating stands, and the higher of two at one instant, whichever came first.
+            if pair.rated < 0 or (event.time, event.rating) > (events[pair.rated].time, pair.rating):
+                pair.rated, pair.rating = number, event.rating
+        if (rated or weight > 0) and (pair.latest < 0 or event.time >= events[pair.latest].time):
+            pair.latest = number
+
+
+@kernel
+def _weigh(
+    pairs: Array, numbers: Array, purchase_weight: float, rate_weight: float, lowest: float, highest: float
+) -> tuple[Array, Array]:
+    counts, likings = np.zeros(len(numbers)), np.ones(len(numbers))
+    for k in range(len(numbers)):
+        pair = pairs[numbers[k]]
+        count = pair.added + max(pair.purchases, 0) * purchase_weight
+        if pair.rated >= 0:
+            count += rate_weight
+            if highest > lowest:
+                place = min(max((pair.rating - lowest) / (highest - lowest), 0.0), 1.0)
+                likings[k] = LOWEST_LIKING + (1 - LOWEST_LIKING) * place
+        if not pair.disliked:
+            counts[k] = count * likings[k]
+    return counts, likings

@@ -1,0 +1,174 @@
+"""All exact state, and the one path by which journal entries change it."""
+
+from collections import deque
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsys.config import EngineConfig
+from recsys.kernel import Array
+from recsys.records.entries import Activation, Batch, Entry, Events, Reject
+from recsys.state.arrays import Ragged, grown
+from recsys.state.catalog import Catalog
+from recsys.state.confidences import Confidences
+from recsys.state.graph import Graph
+from recsys.state.histories import Histories
+from recsys.state.ids import Ids
+from recsys.state.log import EVENT, EVENT_ID, STATED_TIME, UNIQUE, EventLog
+from recsys.state.notes import Notes
+from recsys.state.trends import Trends
+
+KEPT_REJECTS = 10_000
+
+
+class Touched(NamedTuple):
+    users: Array
+    rows: Array  # items whose neighbours moved
+    described: Array  # items whose attributes changed
+
+
+class State:
+    def __init__(self, config: EngineConfig) -> None:
+        self.config = config
+        self.users, self.items = Ids(), Ids()
+        self.log = EventLog()
+        self.notes = Notes()
+        self.pairs_of = Ragged()  # by user
+        self.confidences = Confidences(config, self.log)
+        self.histories = Histories()
+        self.graph = Graph(self.log, config.max_items_per_user, self._by_recency)
+        self.purchases = Graph(self.log, config.max_items_per_user, self._by_recency)
+        self.trends = Trends(config.trending_half_life_hours)
+        self.catalog = Catalog(config.segment)
+        self.clock = 0  # the time of the latest choice
+        self.watermarks: dict[str, int] = {}  # by origin: the last Kafka offset applied
+        self.rejected = 0
+        self.rejects: deque[Reject] = deque(maxlen=KEPT_REJECTS)
+        self.activation: Activation | None = None
+        self._reserved = (0, 0)
+        self._marked = np.zeros(0, np.bool_)
+
+    @property
+    def model(self) -> str | None:
+        return self.activation.model if self.activation else None
+
+    def apply(self, entries: list[Entry]) -> Touched:
+        rows: list[Array] = []
+        changed: dict[str, list[int]] = {"user": [], "item": []}
+        for entry in entries:
+            if isinstance(entry, Batch):
+                rows.append(self._take(entry, changed))
+            elif entry.predecessor == self.model:
+                self.activation = entry
+        users = self.add_rows(rows[0] if len(rows) == 1 else np.concatenate([np.zeros(0, EVENT), *rows]))
+        marked = self._marked.nonzero()[0]
+        self._marked[marked] = False
+        if changed["user"]:
+            users = np.append(users, changed["user"])
+        return Touched(users, marked, np.array(changed["item"], np.int32))
+
+    def add_rows(self, rows: Array) -> Array:
+        """Adds numbered events, less the retries. Returns the user of each that was new."""
+        self.reserve()
+        log = self.log
+        first, first_pair = len(log.events), len(log.pairs)
+        if not len(log.add(rows)):
+            return np.zeros(0, np.int32)
+        new = log.events[first:]
+        new_pairs = np.arange(first_pair, len(log.pairs), dtype=np.int32)
+        self.pairs_of.append(log.pairs["user"][new_pairs], new_pairs)
+
+        self.confidences.add(first)
+        weights = self.confidences.weights_of(new)
+        self.trends.add(new, weights, self.catalog.segment_of)
+        numbers, is_choice = np.arange(first, len(log.events), dtype=np.int32), weights > 0
+        self.histories.add(log.events, numbers[is_choice], numbers[~is_choice], self._marked)
+        self.clock = int(new["time"][is_choice].max(initial=self.clock))
+
+        pairs = new["pair"].copy()
+        held = self.confidences.of(pairs)[0] > 0
+        self.graph.update(pairs, held, self._marked)
+        self.purchases.update(pairs, held & (log.pairs["purchases"][pairs] > 0), self._marked)
+        return new["user"].copy()
+
+    def reserve(self) -> None:
+        """Makes room for every user and item that has a number."""
+        users, items = len(self.users), len(self.items)
+        if users > self._reserved[0] or items > self._reserved[1]:
+            self._reserved = users, items = users + 256, items + 256
+            for part in (self.histories, self.graph, self.purchases, self.catalog):
+                part.reserve(users, items)
+            self.pairs_of.reserve(users)
+            self.trends.reserve(len(self.catalog.segments), items)
+            self._marked = grown(self._marked, items)
+
+    def last_choice_times(self) -> Array:
+        """By user, and 0 for one who has made none."""
+        history = self.histories.of_user
+        rows, times = history.rows[: len(self.users)], np.zeros(len(self.users), np.int64)
+        active = rows["size"] > 0
+        times[active] = self.log.events["time"][history.values[(rows["start"] + rows["size"] - 1)[active]]]
+        return times
+
+    def describe_user(self, user: int, change: bytes) -> None:
+        old = int(self.catalog.segment_of[user])
+        self.catalog.update_user(user, change)
+        if (new := int(self.catalog.segment_of[user])) != old:
+            self.trends.reserve(len(self.catalog.segments), len(self.items))
+            if len(history := self.histories.of_user[user]):
+                events = self.log.events[history]
+                self.trends.move(events, self.confidences.weights_of(events), old, new)
+
+    def _take(self, batch: Batch, changed: dict[str, list[int]]) -> Array:
+        """Applies a batch's changes and rejects and numbers its events, less any that Kafka sent before."""
+        passed = self.watermarks.get(batch.origin, -1) if batch.origin else -1
+        for change in batch.changes:
+            if change.offset > passed:
+                number = int((self.items if change.subject == "item" else self.users).add([change.id])[0])
+                self.reserve()
+                if change.subject == "item":
+                    self.catalog.update_item(number, change.attributes, batch.arrival)
+                else:
+                    self.describe_user(number, change.attributes)
+                changed[change.subject].append(number)
+        rejects = [reject for reject in batch.rejects if reject.offset > passed]
+        self.rejects.extend(rejects)
+        self.rejected += len(rejects)
+        rows = self._number(batch.events, batch.arrival)
+        if batch.origin:
+            offsets = batch.events.offsets
+            last: list[Any] = batch.changes[-1:] + batch.rejects[-1:]
+            self.watermarks[batch.origin] = max([passed, *offsets[-1:], *(row.offset for row in last)])
+            if offsets and offsets[0] <= passed:
+                return rows[np.array(offsets) > passed]
+        return rows
+
+    def _number(self, events: Events, arrival: int) -> Array:
+        rows = np.zeros(len(events.users), EVENT)
+        rows["user"] = self.users.add(events.users)
+        rows["item"] = self.items.add(events.items)
+        rows["type"] = self.confidences.type_ids.add(events.types)
+        rows["stamp"] = events.times
+        rows["time"] = np.minimum(rows["stamp"], arrival)
+        rows["basis"], rows["rating"], rows["note"] = STATED_TIME, np.nan, -1
+        if events.unstated:
+            rows["basis"][events.unstated] = UNIQUE
+        if events.ratings:
+            rows["rating"][list(events.ratings)] = list(events.ratings.values())
+        if events.ids:
+            rows["basis"][list(events.ids)] = EVENT_ID
+            rows["stamp"][list(events.ids)] = _digests(list(events.ids.values()))
+        if noted := sorted(events.ids.keys() | events.requests.keys()):
+            rows["note"][noted] = [self.notes.add((events.ids.get(k), events.requests.get(k))) for k in noted]
+        return rows
+
+    def _by_recency(self, user: int, pairs: Array | None) -> Array:
+        numbers = self.pairs_of[user] if pairs is None else pairs
+        times = self.log.events["time"][self.log.pairs["latest"][numbers]]
+        # Ids settle ties, since item numbers depend on the order of arrival.
+        return numbers[np.lexsort((self.items.hashes()[self.log.pairs["item"][numbers]], -times))]
+
+
+def _digests(texts: list[str]) -> Array:
+    return np.frombuffer(b"".join([blake2b(text.encode(), digest_size=8).digest() for text in texts]), "<i8")

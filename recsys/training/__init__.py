@@ -1,0 +1,1 @@
+"""Trainers. Each turns state into plain arrays."""

@@ -1,0 +1,74 @@
+"""Alternating least squares for implicit feedback."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numba
+import numpy as np
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
+
+from recsys.kernel import Array
+from recsys.models.factors import AlsConfig
+from recsys.models.least_squares import solve_rows, whitening
+from recsys.state.state import State
+
+_STEPS = 2  # of conjugate gradient, for each row in each iteration
+_BLOCK = 40_000  # rows plus interactions in one piece of work
+
+
+def train_als(state: State, config: AlsConfig, previous: Mapping[str, Array] | None) -> dict[str, Array]:
+    pairs = state.log.pairs
+    counts, _ = state.confidences.of(np.arange(len(pairs), dtype=np.int32))
+    held = counts > 0
+    extra = (state.confidences.confidence(counts[held]) - 1).astype(np.float32)
+    shape = len(state.users), len(state.items)
+    matrix = csr_array((extra, (pairs["user"][held], pairs["item"][held])), shape=shape)
+    start = previous["items"] if previous and previous["items"].shape[1] == config.factors else None
+    _, items = fit_als(matrix, config.factors, config.regularization, config.iterations, start=start)
+    return {"items": items, "regularization": np.array(config.regularization)}
+
+
+def fit_als(
+    extra: csr_array,
+    factors: int,
+    regularization: float,
+    iterations: int,
+    seed: int = 0,
+    start: Array | None = None,
+) -> tuple[Array, Array]:
+    """User and item factors that minimise Σ c(p − x·y)² + λ(‖X‖² + ‖Y‖²), where `extra` holds c − 1.
+
+    `start` gives factors to begin from, for the first items.
+    """
+    by_user, by_item = extra, extra.T.tocsr()
+    users = np.zeros((extra.shape[0], factors), np.float32)
+    items = np.random.default_rng(seed).standard_normal((extra.shape[1], factors), np.float32)
+    items *= np.float32(0.01 if start is not None else np.sqrt(regularization / max(len(items), 1)))
+    if start is not None:
+        items[: len(start)] += start  # the noise lets a factor that had shrunk to nothing grow again
+    # Threads of our own rather than Numba's, whose pool aborts when two callers enter it at once.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(numba.get_num_threads()) as pool:
+        for _ in range(iterations):
+            _solve_side(by_user, items, users, regularization, pool)
+            _solve_side(by_item, users, items, regularization, pool)
+    return users, items
+
+
+def _solve_side(
+    matrix: csr_array, fixed: Array, moving: Array, regularization: float, pool: ThreadPoolExecutor
+) -> None:
+    lower, inverse = whitening(fixed, regularization)
+    white = fixed @ inverse.T
+    starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+
+    def solve(rows: tuple[int, int]) -> None:
+        first, last = rows
+        block = moving[first:last] @ lower
+        solve_rows(starts[first : last + 1], columns, matrix.data, white, block, _STEPS, (0,) * len(lower))
+        np.matmul(block, inverse, out=moving[first:last])
+
+    work = starts + np.arange(len(starts))
+    cuts = np.unique(np.append(np.searchsorted(work, np.arange(0, work[-1], _BLOCK)), len(moving)))
+    list(pool.map(solve, pairwise(cuts)))

@@ -1,0 +1,37 @@
+"""A trained model: plain arrays for each scorer that needs them, named by their content."""
+
+import io
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from recsys.archive import Damaged, read_archive, write_archive
+from recsys.kernel import Array
+
+MODEL_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    parts: dict[str, dict[str, Array]]
+
+    def encode(self) -> tuple[str, bytes]:
+        """Its name and its bytes."""
+        arrays = {f"{part}/{key}": array for part, held in self.parts.items() for key, array in held.items()}
+        file = io.BytesIO()
+        write_archive(file, MODEL_FORMAT, list(self.parts), arrays)
+        return _name(file.getvalue()), file.getvalue()
+
+    @classmethod
+    def decode(cls, name: str, content: bytes) -> "Model":
+        names, arrays = read_archive(io.BytesIO(content), f"model {name}", MODEL_FORMAT, list[str])
+        if _name(content) != name:
+            raise Damaged(f"model {name} is damaged: its content does not match its name")
+        parts: dict[str, dict[str, Array]] = {part: {} for part in names}
+        for path, array in arrays.items():
+            part, key = path.split("/", 1)
+            parts[part][key] = array
+        return cls(parts)
+
+
+def _name(content: bytes) -> str:
+    return blake2b(content, digest_size=6).hexdigest()

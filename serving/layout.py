@@ -1,0 +1,127 @@
+"""Every key in the store, and what it holds. All of it is a cache that workers can rebuild.
+
+Keys fall into SHARES fixed shares. A share has one writer at a time, and its own record.
+"""
+
+import struct
+from hashlib import blake2b
+from typing import Any, TypeVar
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+
+# Part of every share's record, so that a worker rebuilds what was written under another layout.
+LAYOUT_VERSION = 1
+SHARES = 64
+COMMON_SHARE = 0  # holds what belongs to no one user or item
+PAGE_SIZE = 256
+
+Key = tuple[int, bytes]  # a share, and a field within it
+Value = TypeVar("Value")
+
+RECORD_FIELD = b"record"
+STATUS: Key = (COMMON_SHARE, b"status")  # WorkerStatus
+CATALOG_HEAD: Key = (COMMON_SHARE, b"catalog")  # the digest of the index
+CATALOG_INDEX: Key = (COMMON_SHARE, b"catalog:index")  # CatalogIndex
+TRENDING: Key = (COMMON_SHARE, b"trending")  # Published
+WORKERS_MAILBOX, TRAINER_MAILBOX = "workers", "trainer"
+
+
+def user_key(user: str) -> Key:
+    """Published: the user's ranked candidates."""
+    name = user.encode()
+    return crc32(name) % SHARES, b"u:" + name
+
+
+def item_key(item: str) -> Key:
+    """A Published for each kind of similarity."""
+    name = item.encode()
+    return crc32(name) % SHARES, b"i:" + name
+
+
+def category_key(category: str) -> Key:
+    return COMMON_SHARE, b"trending:category:" + category.encode()
+
+
+def segment_key(segment: str) -> Key:
+    return COMMON_SHARE, b"trending:segment:" + segment.encode()
+
+
+def page_key(page: int) -> Key:
+    return COMMON_SHARE, b"catalog:%d" % page
+
+
+def record_key(share: int) -> Key:
+    return share, RECORD_FIELD
+
+
+def reply_mailbox(process: str) -> str:
+    return f"replies:{process}"
+
+
+# One entry of a list, for `struct` and for NumPy. The label is an index into the list's sources.
+ENTRY = struct.Struct("<IfBH")
+ENTRY_FIELDS = [("item", "<u4"), ("score", "<f4"), ("label", "u1"), ("proposers", "<u2")]
+OWN = 0x80  # added to the label of an item that the user already has
+
+
+class Published(Struct, array_like=True, gc=False):
+    journal: str  # whose item numbers these are
+    as_of: str
+    model: str | None
+    sources: tuple[str, ...]
+    complete: bool  # no other item could have been listed
+    entries: bytes
+
+
+class CatalogPage(Struct, array_like=True):
+    """PAGE_SIZE items in order of number."""
+
+    ids: list[str]
+    gone_at: list[int]
+    attributes: list[bytes]
+
+
+class CatalogIndex(Struct):
+    journal: str
+    pages: list[bytes]  # their digests
+
+
+class ShareRecord(Struct):
+    journal: str
+    worker: str
+    started: int  # when that worker did
+    writes: int  # so that a store that was rolled back never matches
+    completed: int  # every list that the journal touched up to here is published
+    time: int
+    layout: int = LAYOUT_VERSION
+
+
+class WorkerStatus(Struct):
+    events: int = 0
+    rejected: int = 0
+    users: int = 0
+    items: int = 0
+    model: str | None = None
+    model_error: str | None = None
+    training: dict[str, Any] | None = None  # the report of the active model
+    unknown_types: dict[str, int] = {}
+    last_rejects: list[dict[str, str]] = []
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_list = msgspec.msgpack.Decoder(Published).decode
+decode_neighbours = msgspec.msgpack.Decoder(dict[str, Published]).decode
+
+
+def decode(value: bytes | None, shape: type[Value]) -> Value | None:
+    """None if there is no value, or one of another layout."""
+    try:
+        return None if value is None else msgspec.msgpack.decode(value, type=shape)
+    except msgspec.DecodeError:
+        return None
+
+
+def digest(value: bytes) -> bytes:
+    return blake2b(value, digest_size=8).digest()

@@ -1,0 +1,1 @@
+"""What the lookup service does, apart from speaking HTTP."""

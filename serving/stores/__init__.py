@@ -1,0 +1,1 @@
+"""Published lists and messages between processes, in Redis or in SQLite."""

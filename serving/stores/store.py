@@ -1,0 +1,33 @@
+"""The port that both stores implement. They move bytes, and raise Unavailable when they cannot."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from serving.layout import Key
+
+MAILBOX_SIZE = 10_000  # beyond which the oldest messages are dropped
+MAILBOX_SECONDS = 120  # after which a mailbox that nobody posts to may be emptied
+
+
+class Chunk(NamedTuple):
+    """Writes to one share, made only if its record is still `expected`."""
+
+    share: int
+    expected: bytes | None
+    record: bytes
+    values: Mapping[bytes, bytes]
+    clear: bool = False  # first remove all that the share holds
+
+
+class Store(Protocol):
+    def get(self, keys: Sequence[Key]) -> list[bytes | None]: ...
+
+    async def get_async(self, keys: Sequence[Key]) -> list[bytes | None]: ...
+
+    def write(self, chunks: Sequence[Chunk]) -> list[bool]:
+        """Whether each chunk was written. A chunk is written whole or not at all."""
+
+    def post(self, mailbox: str, message: bytes) -> None: ...
+
+    def collect(self, mailbox: str, timeout: float) -> bytes | None:
+        """Takes the oldest message, waiting for one up to `timeout` seconds."""

@@ -1,0 +1,109 @@
+"""A Faust app whose agent receives whole fetches. Every private name of Faust and aiokafka is used here.
+
+Faust's own path costs too much for each message, and empties its queues in a rebalance, which can lose
+messages that were fetched. So the consumer puts each fetch on a channel that is never emptied, and
+offsets are committed only by whoever has dealt with them.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import faust
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+from faust.app.base import BootStrategy
+from faust.transport.drivers import aiokafka as driver
+
+_SMALL_FETCH = 200
+_SMALL_FETCH_PAUSE_SECONDS = 0.003  # fetching one message at a time would take a whole core
+
+
+class Fetch(NamedTuple):
+    records: Mapping[TopicPartition, list[ConsumerRecord]]
+    positions: Mapping[TopicPartition, int]  # these pass transaction markers too, unlike the records' offsets
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._isolation_level = "read_committed"
+        return consumer
+
+    async def _fetch_records(self, consumer: Any, *arguments: Any, **options: Any) -> Any:
+        records = await super()._fetch_records(consumer, *arguments, **options)
+        subscription = consumer._subscription.subscription
+        assignment = subscription.assignment if subscription else None
+        states = {tp: assignment.state_value(tp) for tp in assignment.tps} if assignment else {}
+        return Fetch(
+            records, {tp: state.position for tp, state in states.items() if state.has_valid_position}
+        )
+
+    async def commit_assigned(self, offsets: Mapping[TopicPartition, int]) -> bool:
+        consumer = self._ensure_consumer()
+        try:
+            await consumer.commit({tp: offsets[tp] for tp in offsets.keys() & consumer.assignment()})
+        except KafkaError:  # Faust's own commit would crash the app; a later one makes up for it
+            return False
+        return True
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> Any:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
+        fetch: Any = await super()._getmany(active_partitions, timeout)
+        await self.app.fetches.put(fetch)  # type: ignore[attr-defined]
+        if sum(map(len, fetch.records.values())) < _SMALL_FETCH:
+            await asyncio.sleep(_SMALL_FETCH_PAUSE_SECONDS)
+        return {}
+
+    async def verify_all_partitions_active(self) -> None:
+        """Faust would report each partition as stalled, since it sees none of the messages."""
+
+
+class _WithoutProducer(BootStrategy):
+    enable_kafka_producer = False
+
+
+class FetchingApp(faust.App):
+    BootStrategy = _WithoutProducer
+
+    def __init__(self, group: str, servers: list[str], topics: list[str]) -> None:
+        super().__init__(
+            group,
+            broker=[f"kafka://{server}" for server in servers],
+            broker_heartbeat_interval=1.0,
+            broker_max_poll_records=20_000,
+            broker_session_timeout=10.0,
+            consumer_auto_offset_reset="earliest",
+            consumer_max_fetch_size=1024 * 1024,
+            consumer_metadata_max_age_ms=10_000,
+            stream_recovery_delay=0.0,
+            stream_wait_empty=False,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+        )
+        self.finalize()
+        self.transport.Consumer = _Consumer  # type: ignore[misc]
+        self.fetches = self.channel(maxsize=2)
+        for name in topics:
+            self.topics.add(self.topic(name, acks=False))
+
+    def FlowControlQueue(self, maxsize: int | None = None, *, clear_on_resume: bool = False) -> Any:
+        return super().FlowControlQueue(maxsize, clear_on_resume=False)
+
+    def _create_directories(self) -> None:
+        """There are no tables to keep."""
+
+    async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> bool:
+        thread = self.consumer._thread  # type: ignore[attr-defined]
+        return await thread.call_thread(thread.commit_assigned, offsets)
+
+    def failure(self) -> BaseException | None:
+        """Why the app or its consumer stopped, if either has."""
+        thread = self.consumer._thread  # type: ignore[attr-defined]
+        return self.crash_reason or thread.crash_reason

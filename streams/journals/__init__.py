@@ -1,0 +1,1 @@
+"""The one ordered log that all state follows from, in Kafka or in SQLite."""

@@ -1,0 +1,1 @@
+"""Keeps the store as current as the engine."""

@@ -1,0 +1,167 @@
+"""Decides what to publish next. Each call does a bounded piece of work, so nothing starves the worker."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from recsys.engine import Engine
+from recsys.kernel import Array
+from recsys.state.arrays import grown
+from recsys.state.ids import Ids
+from recsys.state.state import Touched
+from serving.layout import COMMON_SHARE, PAGE_SIZE, SHARES
+from serving.stores.store import Store
+from streams.publishing.backlog import Backlog
+from streams.publishing.duty import Duty
+from streams.publishing.shares import Shares
+from streams.publishing.values import Lister, Values
+
+_TOLERANCE = 0.02  # how far a row may have moved and still serve a ranking under load
+_MOVED = 1.1  # a row that grew by this factor is published ahead of the others
+_QUIET_SECONDS = 0.03  # without an entry, after which background work may take its time
+_ACTIVE_USERS = 10_000  # who get a new model at once; the sweep reaches the rest
+_SWEEP_PAUSE_SECONDS = 1.0
+_NEVER = 2**62
+
+
+class Publisher:
+    def __init__(self, engine: Engine, store: Store, journal: str, position: int) -> None:
+        self.shares = Shares(store, journal)
+        self._state = engine.state
+        self._lister = Lister(engine, journal)
+        self._position = position
+        self._noted_at = 0.0
+        self._users, self._items = Backlog(position), Backlog(position)
+        self._published_changes = np.zeros(0, np.int64)
+        self._pages: set[int] | None = None  # to publish; None when even the index is current
+        self._paged_items = 0
+        self._trending: Iterator[Values] | None = None
+        self._trending_from = self._trending_done = -1
+        self._sweep: Iterator[Values] | None = None
+        self._swept_from, self._swept_at = -1, 0.0
+        self._rows_duty, self._trending_duty, self._sweep_duty = Duty(), Duty(), Duty()
+        self._reserve()
+
+    @property
+    def unpublished(self) -> int:
+        return len(self._users) + len(self._items)
+
+    def completed(self) -> int:
+        """Every list that the journal touched directly, up to this position, is published."""
+        waiting = [backlog.oldest() for backlog in (self._users, self._items)]
+        done = [position - 1 for position in waiting if position is not None]
+        if self.shares.held[COMMON_SHARE]:
+            done.append(self._trending_done)
+        return min([self._position, *done])
+
+    def note(self, touched: Touched, position: int) -> None:
+        """Takes in what the entries that follow the last noted one, up to `position`, have touched."""
+        first, self._position, self._noted_at = self._position + 1, position, time.monotonic()
+        self._reserve()
+        self._users.hurry(self._queue(self._users, self._state.users, touched.users, first))
+        rows = self._queue(self._items, self._state.items, np.append(touched.rows, touched.described), first)
+        self._items.hurry(rows[self._state.graph.changes[rows] > _MOVED * self._published_changes[rows]])
+        if len(touched.described) or len(self._state.items) > self._paged_items:
+            self._change_pages(self._paged_items, touched.described)
+
+    def note_model(self) -> None:
+        self._queue(self._users, self._state.users, self._by_activity()[:_ACTIVE_USERS], self._position)
+        self._trending_done = min(self._trending_done, self._position - 1)
+        self._sweep, self._swept_from = None, -1
+
+    def take_shares(self, caught_up: bool) -> None:
+        if not (taken := self.shares.take_missing(self._position, caught_up)):
+            return
+        since = np.full(SHARES, _NEVER)
+        since[list(taken)] = list(taken.values())
+        self._users.redo(since[self._state.users.hashes() % SHARES])
+        self._items.redo(since[self._state.items.hashes() % SHARES])
+        self._sweep, self._swept_from = None, -1
+        if COMMON_SHARE in taken:
+            self._change_pages(0, np.zeros(0, np.int32))
+            self._trending, self._trending_done = None, min(taken[COMMON_SHARE], self._position - 1)
+
+    def step(self) -> bool:
+        """Returns whether there was anything to do."""
+        quiet = time.monotonic() - self._noted_at > _QUIET_SECONDS
+        if self._pages is not None and self.shares.held[COMMON_SHARE]:
+            for values in self._lister.catalog(self._pages):
+                self.shares.write(values)
+        self._pages = None
+        worked = self._write(self._lister.rankings(self._users.take_hurried(64), _TOLERANCE))
+        worked |= self._write(self._lister.rankings(self._users.take(128 if quiet else 16), _TOLERANCE))
+        if quiet or self._rows_duty.is_due(0.1):
+            with self._rows_duty.running():
+                worked |= self._publish_rows(64 if quiet else 4)
+        if quiet or self._trending_duty.is_due(0.02):
+            with self._trending_duty.running():
+                worked |= self._publish_trending()
+        if not (quiet and worked) and self._sweep_duty.is_due(0.25 if quiet else 0.02):
+            with self._sweep_duty.running():
+                self._continue_sweep()
+        return worked
+
+    def _reserve(self) -> None:
+        self._users.reserve(len(self._state.users))
+        self._items.reserve(len(self._state.items))
+        self._published_changes = grown(self._published_changes, len(self._state.items))
+
+    def _ours(self, ids: Ids, numbers: Array) -> Array:
+        return numbers[self.shares.held[ids.hashes()[numbers] % SHARES]]
+
+    def _queue(self, backlog: Backlog, ids: Ids, numbers: Array, first: int) -> Array:
+        backlog.touch(numbers, self._position)
+        ours = self._ours(ids, numbers)
+        backlog.add(ours, first)
+        return ours
+
+    def _change_pages(self, from_item: int, described: Array) -> None:
+        size = len(self._state.items)
+        new = range(from_item // PAGE_SIZE, (size - 1) // PAGE_SIZE + 1) if size > from_item else ()
+        self._pages = {*(self._pages or ()), *new, *(described // PAGE_SIZE).tolist()}
+        self._paged_items = size
+
+    def _write(self, values: Values) -> bool:
+        self.shares.write(values)
+        return bool(values)
+
+    def _publish_rows(self, most: int) -> bool:
+        items = np.append(self._items.take_hurried(most), self._items.take(most))
+        self._published_changes[items] = self._state.graph.changes[items]
+        return self._write(self._lister.neighbours(items))
+
+    def _publish_trending(self) -> bool:
+        if not self.shares.held[COMMON_SHARE]:
+            return False
+        if self._trending is None:
+            if self._trending_done == self._position:
+                return False
+            self._trending, self._trending_from = self._lister.trending(), self._position
+        if not self._write(next(self._trending, {})):
+            self._trending, self._trending_done = None, self._trending_from
+        return True
+
+    def _continue_sweep(self) -> None:
+        """Republishes everything in turn, since trends and neighbours move lists that no event touches."""
+        if self._sweep is None:
+            if self._swept_from == self._position or time.monotonic() < self._swept_at + _SWEEP_PAUSE_SECONDS:
+                return
+            self._sweep, self._swept_from, self._swept_at = (
+                self._everything(),
+                self._position,
+                time.monotonic(),
+            )
+        if not self._write(next(self._sweep, {})):
+            self._sweep = None
+
+    def _everything(self) -> Iterator[Values]:
+        users = self._ours(self._state.users, self._by_activity())
+        items = self._ours(self._state.items, np.arange(len(self._state.items)))
+        for start in range(0, max(len(users), 4 * len(items)), 16):
+            tolerance = 0.0 if self._swept_from == self._position else _TOLERANCE
+            rankings = self._lister.rankings(users[start : start + 16], tolerance)
+            yield rankings | self._lister.neighbours(items[start // 4 : start // 4 + 4])
+
+    def _by_activity(self) -> Array:
+        return np.argsort(-self._state.last_choice_times())

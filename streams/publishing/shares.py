@@ -1,0 +1,94 @@
+"""The shares that this worker writes to. Every write is a compare-and-set on the share's record.
+
+A write that finds another record there (a second publisher's, an older one, or none) loses the share.
+Taking it again says from which position to republish, so one path serves every such failure.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from recsys.records.values import now
+from serving import layout
+from serving.layout import LAYOUT_VERSION, SHARES, Key, ShareRecord
+from serving.stores.store import Chunk, Store
+
+
+class Shares:
+    def __init__(self, store: Store, journal: str) -> None:
+        self._store = store
+        self._journal = journal
+        self._worker = secrets.token_hex(6), now()
+        self._writes = 0
+        self._assigned: frozenset[int] = frozenset()
+        self._records: dict[int, bytes] = {}
+        self._completed: dict[int, int] = {}
+        self.held = np.zeros(SHARES, np.bool_)
+
+    def assign(self, shares: frozenset[int]) -> None:
+        self._assigned = shares
+        for share in self._records.keys() - shares:
+            self._lose(share)
+
+    def lose_all(self) -> None:
+        for share in list(self._records):
+            self._lose(share)
+
+    def take_missing(self, position: int, caught_up: bool) -> dict[int, int]:
+        """Takes assigned shares. Returns for each the position through which it is already published."""
+        missing = sorted(self._assigned - self._records.keys())
+        if not missing:
+            return {}
+        chunks = []
+        for share, value in zip(
+            missing, self._store.get([layout.record_key(s) for s in missing]), strict=True
+        ):
+            record = layout.decode(value, ShareRecord)
+            ours = record and (record.journal, record.layout) == (self._journal, LAYOUT_VERSION)
+            completed = record.completed if record and ours else -1
+            if completed > position and not caught_up:
+                continue  # what is there is newer than anything this worker could write yet
+            self._completed[share] = completed if completed <= position else -1
+            chunks.append(
+                Chunk(share, value, self._record(share), {}, clear=not ours or completed > position)
+            )
+        self._send(chunks)
+        return {chunk.share: self._completed[chunk.share] for chunk in chunks if self.held[chunk.share]}
+
+    def write(self, values: Mapping[Key, bytes]) -> None:
+        by_share: defaultdict[int, dict[bytes, bytes]] = defaultdict(dict)
+        for (share, field), value in values.items():
+            by_share[share][field] = value
+        self._write(by_share)
+
+    def checkpoint(self, completed: int, status: bytes) -> None:
+        """Records progress in every share, which also finds any that was lost."""
+        self._completed = dict.fromkeys(self._records, completed)
+        share, field = layout.STATUS
+        self._write({share: {field: status}} | {other: {} for other in self._records if other != share})
+
+    def _write(self, by_share: Mapping[int, Mapping[bytes, bytes]]) -> None:
+        held = [share for share in by_share if share in self._records]
+        self._send(
+            [Chunk(share, self._records[share], self._record(share), by_share[share]) for share in held]
+        )
+
+    def _record(self, share: int) -> bytes:
+        self._writes += 1
+        return layout.encode(
+            ShareRecord(self._journal, *self._worker, self._writes, self._completed[share], now())
+        )
+
+    def _send(self, chunks: list[Chunk]) -> None:
+        for chunk, written in zip(chunks, self._store.write(chunks) if chunks else [], strict=True):
+            if written:
+                self._records[chunk.share] = chunk.record
+                self.held[chunk.share] = True
+            else:
+                self._lose(chunk.share)
+
+    def _lose(self, share: int) -> None:
+        self._records.pop(share, None)
+        self.held[share] = False

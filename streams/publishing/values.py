@@ -1,0 +1,102 @@
+"""Computes and encodes what goes into the store."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from recsys.engine import Engine
+from recsys.kernel import Array
+from recsys.pipeline.lists import Lists
+from recsys.records.values import HOUR, iso, now
+from recsys.registry import SIMILARITIES
+from serving import layout
+from serving.layout import PAGE_SIZE, CatalogIndex, CatalogPage, Key, Published
+from streams.metrics import PUBLISHED
+
+RANKING_LENGTH, NEIGHBOURS_LENGTH, TRENDING_LENGTH = 200, 50, 200
+# Lookups hide what is unavailable. Lists keep it this long, so that it is back as soon as it returns.
+_GRACE = HOUR
+_PAGES_AT_ONCE = 16
+_ENTRY = np.dtype(layout.ENTRY_FIELDS)
+
+Values = dict[Key, bytes]
+
+
+class Lister:
+    def __init__(self, engine: Engine, journal: str) -> None:
+        self._engine = engine
+        self._journal = journal
+        self._page_digests: dict[int, bytes] = {}
+
+    def rankings(self, users: Array, tolerance: float) -> Values:
+        names = self._engine.state.users.names
+        if not len(users) or not len(allowed := self._allowed()):
+            return {}
+        lists = self._encode(self._engine.rank(users, allowed, tolerance), RANKING_LENGTH)
+        PUBLISHED["user"].inc(len(users))
+        return {layout.user_key(names[u]): layout.encode(each) for u, each in zip(users, lists, strict=True)}
+
+    def neighbours(self, items: Array) -> Values:
+        if not len(items):
+            return {}
+        names, allowed = self._engine.state.items.names, self._allowed()
+        lists = {
+            by: self._encode(self._engine.similar(items, by, allowed, NEIGHBOURS_LENGTH), NEIGHBOURS_LENGTH)
+            for by in SIMILARITIES
+        }
+        PUBLISHED["item"].inc(len(items))
+        return {
+            layout.item_key(names[item]): layout.encode({by: each[k] for by, each in lists.items()})
+            for k, item in enumerate(items)
+        }
+
+    def trending(self) -> Iterator[Values]:
+        """Everyone's list, then each segment's and each category's."""
+        catalog = self._engine.state.catalog
+        yield self._trending(layout.TRENDING, None, [])
+        for number, segment in enumerate(catalog.segments.names):
+            yield self._trending(layout.segment_key(segment), number, [])
+        for category in catalog.categories:
+            yield self._trending(layout.category_key(category), None, [category])
+
+    def catalog(self, pages: set[int]) -> Iterator[Values]:
+        """Those pages, and then the index that makes lookup processes fetch them."""
+        state, ordered = self._engine.state, sorted(pages)
+        for start in range(0, len(ordered), _PAGES_AT_ONCE):
+            values = {}
+            for page in ordered[start : start + _PAGES_AT_ONCE]:
+                items = range(page * PAGE_SIZE, min((page + 1) * PAGE_SIZE, len(state.items)))
+                content = CatalogPage(
+                    state.items.names[items.start : items.stop],
+                    state.catalog.gone_at[items.start : items.stop].tolist(),
+                    [state.catalog.items.encoded.get(item, b"") for item in items],
+                )
+                values[layout.page_key(page)] = value = layout.encode(content)
+                self._page_digests[page] = layout.digest(value)
+            yield values
+        digests = [self._page_digests[page] for page in range(len(self._page_digests))]
+        index = layout.encode(CatalogIndex(self._journal, digests))
+        yield {layout.CATALOG_INDEX: index, layout.CATALOG_HEAD: layout.digest(index)}
+
+    def _trending(self, key: Key, segment: int | None, categories: list[str]) -> Values:
+        lists = self._engine.trending(segment, self._allowed(categories), TRENDING_LENGTH)
+        PUBLISHED["trending"].inc()
+        return {key: layout.encode(self._encode(lists, TRENDING_LENGTH)[0])}
+
+    def _allowed(self, categories: list[str] | None = None) -> Array:
+        return self._engine.available(now() - _GRACE, categories)
+
+    def _encode(self, lists: Lists, length: int) -> list[Published]:
+        entries = np.empty(lists.items[:, :length].shape, _ENTRY)
+        entries["item"], entries["score"] = lists.items[:, :length], lists.scores[:, :length]
+        entries["label"] = lists.labels[:, :length] + lists.own[:, :length] * np.uint8(layout.OWN)
+        entries["proposers"] = lists.proposers[:, :length]
+        sizes = (lists.items >= 0).sum(axis=1)
+        complete = (lists.complete & (sizes <= length)).tolist()
+        head = self._journal, iso(now() // 1000 * 1000), self._engine.model, lists.sources
+        # Slicing bytes is many times quicker than tobytes on each row of a structured array.
+        packed, width = entries.view(np.uint8).tobytes(), len(entries[0]) * _ENTRY.itemsize
+        return [
+            Published(*head, complete[b], packed[b * width : b * width + min(size, length) * _ENTRY.itemsize])
+            for b, size in enumerate(sizes.tolist())
+        ]
