@@ -76,7 +76,7 @@ class FetchingApp(faust.App):
             broker=[f"kafka://{server}" for server in servers],
             broker_heartbeat_interval=1.0,
             broker_max_poll_records=20_000,
-            broker_session_timeout=10.0,
+            broker_session_timeout=6.0,
             consumer_auto_offset_reset="earliest",
             consumer_max_fetch_size=1024 * 1024,
             consumer_metadata_max_age_ms=10_000,

@@ -39,7 +39,7 @@ class Publisher:
         self._trending: Iterator[Values] | None = None
         self._trending_from = self._trending_done = -1
         self._sweep: Iterator[Values] | None = None
-        self._swept_from, self._swept_at = -1, 0.0
+        self._is_swept, self._swept_at = False, 0.0
         self._rows_duty, self._trending_duty, self._sweep_duty = Duty(), Duty(), Duty()
         self._reserve()
 
@@ -58,6 +58,7 @@ class Publisher:
     def note(self, touched: Touched, position: int) -> None:
         """Takes in what the entries that follow the last noted one, up to `position`, have touched."""
         first, self._position, self._noted_at = self._position + 1, position, time.monotonic()
+        self._is_swept = False
         self._reserve()
         self._users.hurry(self._queue(self._users, self._state.users, touched.users, first))
         rows = self._queue(self._items, self._state.items, np.append(touched.rows, touched.described), first)
@@ -68,7 +69,7 @@ class Publisher:
     def note_model(self) -> None:
         self._queue(self._users, self._state.users, self._by_activity()[:_ACTIVE_USERS], self._position)
         self._trending_done = min(self._trending_done, self._position - 1)
-        self._sweep, self._swept_from = None, -1
+        self._sweep, self._is_swept = None, False
 
     def take_shares(self, caught_up: bool) -> None:
         if not (taken := self.shares.take_missing(self._position, caught_up)):
@@ -77,7 +78,7 @@ class Publisher:
         since[list(taken)] = list(taken.values())
         self._users.redo(since[self._state.users.hashes() % SHARES])
         self._items.redo(since[self._state.items.hashes() % SHARES])
-        self._sweep, self._swept_from = None, -1
+        self._sweep, self._is_swept = None, False
         if COMMON_SHARE in taken:
             self._change_pages(0, np.zeros(0, np.int32))
             self._trending, self._trending_done = None, min(taken[COMMON_SHARE], self._position - 1)
@@ -145,23 +146,20 @@ class Publisher:
     def _continue_sweep(self) -> None:
         """Republishes everything in turn, since trends and neighbours move lists that no event touches."""
         if self._sweep is None:
-            if self._swept_from == self._position or time.monotonic() < self._swept_at + _SWEEP_PAUSE_SECONDS:
+            if self._is_swept or time.monotonic() < self._swept_at + _SWEEP_PAUSE_SECONDS:
                 return
-            self._sweep, self._swept_from, self._swept_at = (
-                self._everything(),
-                self._position,
-                time.monotonic(),
-            )
+            self._sweep, self._swept_at = self._everything(), time.monotonic()
         if not self._write(next(self._sweep, {})):
             self._sweep = None
 
     def _everything(self) -> Iterator[Values]:
+        # A sweep over a stream that stays silent is exact, and so is the last until something happens.
+        self._is_swept = time.monotonic() > self._noted_at + _SWEEP_PAUSE_SECONDS
         users = self._ours(self._state.users, self._by_activity())
         items = self._ours(self._state.items, np.arange(len(self._state.items)))
-        for start in range(0, max(len(users), 4 * len(items)), 16):
-            tolerance = 0.0 if self._swept_from == self._position else _TOLERANCE
-            rankings = self._lister.rankings(users[start : start + 16], tolerance)
-            yield rankings | self._lister.neighbours(items[start // 4 : start // 4 + 4])
+        for k in range(max((len(users) + 7) // 8, len(items))):
+            rankings = self._lister.rankings(users[8 * k : 8 * k + 8], None if self._is_swept else _TOLERANCE)
+            yield rankings | self._lister.neighbours(items[k : k + 1])
 
     def _by_activity(self) -> Array:
         return np.argsort(-self._state.last_choice_times())

@@ -28,7 +28,7 @@ class Lister:
         self._journal = journal
         self._page_digests: dict[int, bytes] = {}
 
-    def rankings(self, users: Array, tolerance: float) -> Values:
+    def rankings(self, users: Array, tolerance: float | None) -> Values:
         names = self._engine.state.users.names
         if not len(users) or not len(allowed := self._allowed()):
             return {}

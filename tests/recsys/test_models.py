@@ -1,0 +1,215 @@
+"""Each model against a few lines of plain NumPy, and what all of them must do."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import random_array
+
+from recsys.models.queries import item_queries, user_queries
+from recsys.models.selection import top_of_dense
+from recsys.registry import MODELS, live_scorers, trained_scorers
+from recsys.training.als import fit_als
+from recsys.training.run import train
+from tests.support import T0, batch, random_events, state_of
+
+EVENTS = random_events(0)
+
+
+def everything(state):
+    return np.ones(len(state.items), bool)
+
+
+def all_scores(scorer, state, queries):
+    return scorer.score(state, queries, np.tile(np.arange(len(state.items), dtype="i4"), (len(queries), 1)))
+
+
+def item_table(name, state):
+    queries = item_queries(state, np.arange(len(state.items)), everything(state))
+    return all_scores(live_scorers(state.config)[name], state, queries)
+
+
+def user_table(scorer, state):
+    return all_scores(scorer, state, user_queries(state, np.arange(len(state.users)), everything(state)))
+
+
+def weighted(state, weights, events=EVENTS):
+    matrix = np.zeros((len(state.users), len(state.items)))
+    for event in events:
+        matrix[state.users.find(event["user"]), state.items.find(event["item"])] += weights[event["type"]]
+    return matrix
+
+
+def binary(state, view=1):
+    return (weighted(state, {"view": view, "purchase": 1}) > 0).astype(float)
+
+
+def off_diagonal(matrix):
+    return matrix - np.diag(np.diag(matrix))
+
+
+def test_cooccurrence():
+    state = state_of(EVENTS)
+    u = binary(state)
+    assert user_table(live_scorers(state.config)["cooccurrence"], state) == pytest.approx(
+        u @ off_diagonal(u.T @ u)
+    )
+
+
+def test_probability_is_a_distribution():
+    state = state_of(EVENTS)
+    u = binary(state)
+    counts = off_diagonal(u.T @ u)
+    table = user_table(live_scorers(state.config)["probability"], state)
+    assert table == pytest.approx((u / u.sum(1, keepdims=True)) @ (counts / counts.sum(1, keepdims=True)))
+    assert table.sum(1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("name", "view"), [("related", 1), ("bought", 0)])
+@pytest.mark.parametrize(("gamma", "a", "b", "h"), [(0, 0.5, 0.5, 0), (1, 1, 0.6, 0), (0.5, 0.3, 0.7, 4)])
+def test_related(name, view, gamma, a, b, h):
+    options = {"user_damping": gamma, "query_exponent": a, "candidate_exponent": b, "shrinkage": h}
+    state = state_of(EVENTS, models={name: options})
+    u = binary(state, view)
+    d = np.maximum(u.sum(0), 1)
+    expected = off_diagonal(u.T @ (u / np.maximum(u.sum(1, keepdims=True), 1) ** gamma)) / (
+        np.outer(d**a, d**b) + h
+    )
+    assert item_table(name, state) == pytest.approx(expected, rel=1e-5)
+
+
+def test_next_counts_what_follows_in_time_however_it_arrived():
+    state = state_of(EVENTS[400:], EVENTS[:200][::-1], EVENTS[200:400])
+    expected, followed = np.zeros((len(state.items),) * 2), np.zeros(len(state.items))
+    for user in state.users.names:
+        history = state.items.known([event["item"] for event in EVENTS if event["user"] == user])
+        for place, item in enumerate(history):
+            followed[item] += 1
+            for distance, later in enumerate(history[place + 1 : place + 6], 1):
+                expected[item, later] += 1 / distance
+    assert item_table("next", state) == pytest.approx(off_diagonal(expected) / followed[:, None], rel=1e-5)
+
+
+def test_next_can_stop_at_the_end_of_a_session():
+    events = [
+        {"user": "a", "item": item, "time": T0 + time}
+        for item, time in zip("xyz", (0, 60, 9000), strict=True)
+    ]
+    state = state_of(events, models={"next": {"session_gap_hours": 0.5}})
+    assert item_table("next", state)[0].tolist() == [0, 1, 0]
+
+
+def decayed(state, events):
+    table = np.zeros(len(state.items))
+    for event in events:
+        weight = 5 if event["type"] == "purchase" else 1
+        table[state.items.find(event["item"])] += weight * 0.5 ** (
+            (EVENTS[-1]["time"] - event["time"]) / 86400
+        )
+    return table
+
+
+def test_trending_and_popular():
+    state = state_of(EVENTS[::-1])
+    assert item_table("trending", state)[0] == pytest.approx(decayed(state, EVENTS), rel=1e-5)
+    assert item_table("popular", state)[0] == pytest.approx(binary(state).sum(0))
+
+
+def test_a_segments_trend_follows_its_users_as_they_move():
+    state = state_of(EVENTS[:300])
+    state.apply([batch([{"user": user, "country": "DE"} for user in ("u1", "u2", "u3")], "users")])
+    state.apply([batch(EVENTS[300:]), batch([{"user": "u3", "country": "FR"}], "users")])
+    table = user_table(live_scorers(state.config)["segment"], state)
+    german = [event for event in EVENTS if event["user"] in ("u1", "u2")]
+    assert table[state.users.find("u1")] == pytest.approx(decayed(state, german), rel=1e-5, abs=1e-6)
+    assert not table[state.users.find("u4")].any()
+
+
+def test_als_folds_a_user_in_from_their_live_confidences():
+    state = state_of(EVENTS[:500], alpha=2.0, models={"als": {"factors": 8, "regularization": 1}})
+    model = train(state, None)
+    state.apply([batch(EVENTS[500:])])
+    y, f = model.parts["als"]["items"].astype(float), weighted(state, {"view": 1, "purchase": 5})
+    x = [
+        np.linalg.solve((y.T * (1 + 2 * row)) @ y + np.eye(8), y.T @ ((1 + 2 * row) * (row > 0))) for row in f
+    ]
+    scorer = trained_scorers(state.config, model.parts)["als"]
+    assert user_table(scorer, state) == pytest.approx(x @ y.T, abs=2e-3)
+
+
+def test_als_descends_to_the_loss_of_exact_solves():
+    extra = random_array((60, 40), density=0.2, rng=0, dtype="f4").tocsr() * 5
+    c, p = 1 + extra.toarray(), extra.toarray() > 0
+
+    def loss(x, y):
+        return (c * (p - x @ y.T) ** 2).sum() + (x**2).sum() + (y**2).sum()
+
+    def solve(fixed, c, p):
+        return np.array(
+            [
+                np.linalg.solve((fixed.T * w) @ fixed + np.eye(8), fixed.T @ (w * t))
+                for w, t in zip(c, p, strict=True)
+            ]
+        )
+
+    y = np.random.default_rng(0).normal(size=(40, 8))
+    for _ in range(30):
+        x = solve(y, c, p)
+        y = solve(x, c.T, p.T)
+    losses = [loss(*fit_als(extra, 8, 1.0, iterations)) for iterations in (1, 3, 30)]
+    assert all(a > b for a, b in pairwise(losses))
+    assert losses[-1] == pytest.approx(loss(x, y), rel=0.02)
+    warm = fit_als(extra, 8, 1.0, 3, start=fit_als(extra, 8, 1.0, 30)[1])
+    assert loss(*warm) < losses[1]
+
+
+def test_a_cached_row_is_kept_within_the_tolerance_and_is_exact_without_one():
+    state = state_of(EVENTS)
+    scorer = live_scorers(state.config)["related"]
+
+    def table(scorer, tolerance):
+        return all_scores(scorer, state, user_queries(state, np.arange(3), everything(state), tolerance))
+
+    before = table(scorer, 0.5)
+    state.apply([batch([{"user": "new", "item": item} for item in "012"])])
+    assert (table(scorer, 0.5) == before).all()
+    assert (table(scorer, None) == table(live_scorers(state.config)["related"], None)).all()
+    assert (table(scorer, None) != before).any()
+
+
+@given(st.lists(st.integers(-3, 3), min_size=30, max_size=30), st.integers(1, 35))
+def test_selection_is_a_stable_sort(values, n):
+    state = state_of([{"user": "a", "item": k} for k in range(30)])
+    queries = item_queries(state, np.array([4]), np.arange(30) % 7 > 0)
+    expected = [item for item in np.argsort(-np.array(values), kind="stable") if item != 4 and item % 7][:n]
+    items = top_of_dense(np.array([values], "f4"), queries, n).items[0]
+    assert items[items >= 0].tolist() == expected
+
+
+@pytest.fixture(scope="module")
+def trained():
+    state = state_of(random_events(3, 1500, 150, 80))
+    state.apply([batch([{"user": name, "country": "DE"} for name in state.users.names], "users")])
+    parts = train(state, None).parts
+    state.apply([batch([{"user": user, "item": "newer", "time": T0 + 900_000} for user in ("u1", "late")])])
+    return state, live_scorers(state.config) | trained_scorers(state.config, parts)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_lists_its_best_allowed_items_with_their_scores(trained, name):
+    state, scorers = trained
+    allowed = np.arange(len(state.items)) % 5 > 0
+    users = np.append(state.users.known(["u1", "u2", "u3", "late"]), -1)
+    queries = user_queries(state, users, allowed)
+    top, table = scorers[name].candidates(state, queries, 8), all_scores(scorers[name], state, queries)
+    assert np.isfinite(table).all() and (top.items[:3, 0] >= 0).all()
+    for b, user in enumerate(users[:3]):
+        listed = top.items[b][top.items[b] >= 0]
+        is_own = np.isin(np.arange(len(allowed)), state.graph.items_of[user])
+        eligible = allowed & (is_own if name == "again" else ~is_own)
+        assert eligible[listed].all() and len(set(listed)) == len(listed)
+        assert top.scores[b, : len(listed)] == pytest.approx(table[b, listed], rel=1e-4, abs=1e-6)
+        best = np.sort(table[b, eligible & (table[b] != 0)])[::-1][: len(listed)]
+        assert table[b, listed] == pytest.approx(best, rel=1e-4, abs=1e-6)

@@ -1,0 +1,66 @@
+"""Snapshots, models and the schedule."""
+
+import pytest
+
+from recsys.config import EngineConfig
+from recsys.records.entries import encode_entries
+from recsys.records.values import HOUR, iso
+from recsys.state.snapshot import Snapshot
+from streams.journals.sqlite import SqliteJournal
+from streams.replica import Replica
+from streams.schedule import TrainingConfig, is_due
+from streams.shelf import Shelf
+from streams.training_run import run_training
+from tests.support import batch, random_events, state_of
+
+CONFIG = EngineConfig()
+
+
+@pytest.fixture
+def shelf(tmp_path):
+    return Shelf(str(tmp_path), "j")
+
+
+def test_the_journal_is_trimmed_only_below_the_older_of_two_snapshots(shelf, tmp_path):
+    snapshots = {size: Snapshot.of(state_of(random_events(0, size))) for size in (10, 20, 30)}
+    assert [shelf.save_snapshot(each, size) for size, each in snapshots.items()] == [0, 10, 20]
+    older, newer = sorted((tmp_path / "j" / "snapshots").iterdir())
+    newer.write_bytes(newer.read_bytes()[:-50])
+    state, position = shelf.restore(CONFIG)
+    assert (len(state.log.events), position) == (20, 20)
+    assert shelf.save_snapshot(snapshots[30], 40) == 20 and older.exists()
+
+
+def test_an_unloadable_model_leaves_the_last_good_one_serving(shelf, tmp_path):
+    journal, names = SqliteJournal(tmp_path), []
+    for seed in range(2):
+        journal.append(encode_entries([batch(random_events(seed))]))
+        names.append(run_training(journal, shelf, CONFIG)["model"])
+    (tmp_path / "j" / "models" / f"{names[1]}.zip").write_bytes(b"rubbish")
+    replica = Replica(shelf, CONFIG)
+    replica.apply(journal.read(0, 1))
+    replica.load_model()
+    assert replica.status().model == names[0]
+    assert f"model {names[1]} is damaged" in replica.status().model_error
+
+    cure = run_training(journal, shelf, CONFIG)["model"]
+    replica.apply(journal.read(replica.position, 1))
+    replica.load_model()
+    assert (replica.status().model, replica.status().model_error) == (cure, None)
+
+
+@pytest.mark.parametrize(
+    ("events", "before", "last", "hours", "due"),
+    [
+        (999, 999, None, 0, False),
+        (1000, 1000, None, 0, True),
+        (9000, 3000, None, 0, False),
+        (2100, 2100, 2000, 0.5, False),
+        (2400, 2400, 2000, 0.5, True),
+        (2001, 2001, 2000, 1, True),
+        (2000, 2000, 2000, 9, False),
+    ],
+)
+def test_the_schedule(events, before, last, hours, due):
+    report = last and {"events": last, "time": iso(0)}
+    assert is_due(TrainingConfig(), events, before, report, int(hours * HOUR)) == due
