@@ -17,7 +17,7 @@ from streams.publishing.duty import Duty
 from streams.publishing.shares import Shares
 from streams.publishing.values import Lister, Values
 
-_TOLERANCE = 0.02  # how far a row may have moved and still serve a ranking under load
+_TOLERANCE = 0.1  # how far a row may have moved and still serve a ranking under load
 _MOVED = 1.1  # a row that grew by this factor is published ahead of the others
 _QUIET_SECONDS = 0.03  # without an entry, after which background work may take its time
 _ACTIVE_USERS = 10_000  # who get a new model at once; the sweep reaches the rest

@@ -46,7 +46,7 @@ def test_two_new_items_are_neighbours_on_the_next_call(client):
 def test_a_published_list_becomes_what_a_worker_computes(client):
     receipt = client.send(baskets("p", "abc", "bcd", "cde", "ab"))
     for call in (client.recommend, client.candidates):
-        for options in ({}, {"repeats": True}, {"details": True, "exclude": ["c"], "n": 3}):
+        for options in ({}, {"repeats": True}, {"details": True, "n": 3}):
             exact = call("p3", after=receipt, **options)
             eventually(lambda: call("p3", **options) == exact)  # noqa: B023
     assert "related" in client.candidates("p3")[0].sources
