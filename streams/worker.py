@@ -59,7 +59,7 @@ async def _run_intake(
 
     async def follow_partitions(_app: Any, assigned: set[Any], **_: Any) -> None:
         ours = {tp.partition for tp in assigned if tp.topic == cluster.events_topic}
-        _, partitions = await asyncio.to_thread(cluster.describe, cluster.events_topic)
+        partitions = (await asyncio.to_thread(cluster.describe, cluster.events_topic))[1]
         loop.assigned = frozenset(share for share in range(SHARES) if share % partitions in ours)
 
     if shared:
