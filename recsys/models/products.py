@@ -1,5 +1,7 @@
 """Sparse products, each summed in a dense scratch array. No items × items matrix is ever formed."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from recsys.kernel import Array, kernel
@@ -17,12 +19,26 @@ def through_users(
     return Sparse(*_through_users(starts, items, weights, *ragged, float(user_damping), item_count))
 
 
-def along_histories(state: State, items: Array, step_weights: Array, max_gap: int, latest: int) -> Sparse:
-    """For each item, what came k events after its `latest` choices, weighted by `step_weights[k - 1]`."""
+class Window(NamedTuple):
+    """The weight of the item 1, 2, … events after a place in a history, and before it."""
+
+    after: Array
+    before: Array
+    max_gap: int  # a pause of more seconds than this ends the window
+
+
+def along_histories(state: State, items: Array, window: Window, latest: int) -> Sparse:
+    """For each item, the weighted sum of the windows around its `latest` choices."""
     by_item, by_user = state.histories.of_item, state.histories.of_user
     ragged = by_item.rows, by_item.values, by_user.rows, by_user.values
+    return Sparse(*_along_histories(items, *ragged, *window, latest, len(state.items)))
+
+
+def around_places(state: State, starts: Array, places: Array, weights: Array, window: Window) -> Sparse:
+    """For each query, the weighted sum of the windows around its `places`, steps of items' histories."""
+    by_user = state.histories.of_user
     return Sparse(
-        *_along_histories(items, state.log.events, *ragged, step_weights, max_gap, latest, len(state.items))
+        *_around_places(starts, places, weights, by_user.rows, by_user.values, *window, len(state.items))
     )
 
 
@@ -91,51 +107,95 @@ def _through_users(
 
 
 @kernel
-def _place_in_history(events: Array, history: Array, low: int, high: int, number: int) -> int:
-    time = events[number].time
+def _place_in_history(history: Array, low: int, high: int, event: int, second: int) -> int:
     while low < high:
         middle = (low + high) // 2
-        if history[middle] == number:
-            return middle
-        if (events[history[middle]].time, history[middle]) < (time, number):
+        if history[middle].second < second:
             low = middle + 1
         else:
             high = middle
+    while history[low].event != event:
+        low += 1
     return low
+
+
+@kernel
+def _add_windows(
+    places: Array,
+    weights: Array,
+    rows: Array,
+    history: Array,
+    after: Array,
+    before: Array,
+    max_gap: int,
+    sums: Array,
+    touched: Array,
+) -> int:
+    """Returns how many items it touched."""
+    found = 0
+    for k in range(len(places)):
+        row = rows[places[k].other]
+        place = _place_in_history(history, row.start, row.start + row.size, places[k].event, places[k].second)
+        for direction, shape, room in (
+            (1, after, row.start + row.size - place - 1),
+            (-1, before, place - row.start),
+        ):
+            second = np.int64(history[place].second)
+            for distance in range(min(len(shape), room)):
+                step = history[np.uint64(place + direction * (distance + 1))]
+                if abs(step.second - second) > max_gap:
+                    break
+                second, item = np.int64(step.second), np.uint32(step.other)
+                touched[np.uint32(found)] = item
+                found += sums[item] == 0
+                sums[item] += weights[k] * shape[distance]
+    return found
 
 
 @kernel
 def _along_histories(
     items: Array,
-    events: Array,
     item_rows: Array,
     timelines: Array,
     user_rows: Array,
     histories: Array,
-    step_weights: Array,
+    after: Array,
+    before: Array,
     max_gap: int,
     latest: int,
     item_count: int,
 ) -> tuple[Array, Array, Array]:
     sums, touched = _scratch(item_count)
     out_starts, out_items, out_values = _output(len(items))
+    ones = np.ones(latest)
     for b in range(len(items)):
-        found, timeline = 0, item_rows[items[b]]
-        for number in timelines[
-            timeline.start + max(timeline.size - latest, 0) : timeline.start + timeline.size
-        ]:
-            row, time = user_rows[events[number].user], events[number].time
-            end = row.start + row.size
-            place = _place_in_history(events, histories, row.start, end, number)
-            for step in range(min(len(step_weights), end - place - 1)):
-                later = events[histories[place + 1 + step]]
-                if later.time - time > max_gap:
-                    break
-                time = later.time
-                if later.item != items[b]:
-                    touched[found] = later.item
-                    found += sums[later.item] == 0
-                    sums[later.item] += step_weights[step]
+        row = item_rows[items[b]]
+        places = timelines[row.start + max(row.size - latest, 0) : row.start + row.size]
+        found = _add_windows(places, ones, user_rows, histories, after, before, max_gap, sums, touched)
+        sums[items[b]] = 0
+        out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
+    return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]
+
+
+@kernel
+def _around_places(
+    starts: Array,
+    places: Array,
+    weights: Array,
+    rows: Array,
+    histories: Array,
+    after: Array,
+    before: Array,
+    max_gap: int,
+    item_count: int,
+) -> tuple[Array, Array, Array]:
+    sums, touched = _scratch(item_count)
+    out_starts, out_items, out_values = _output(len(starts) - 1)
+    for b in range(len(starts) - 1):
+        own = slice(starts[b], starts[b + 1])
+        found = _add_windows(
+            places[own], weights[own], rows, histories, after, before, max_gap, sums, touched
+        )
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
     return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]
 

@@ -97,7 +97,7 @@ def _recent_items(
         if users[b] >= 0:
             row = rows[users[b]]
             for back in range(min(row.size, MAX_QUERY_EVENTS)):
-                event = events[history[row.start + row.size - 1 - back]]
+                event = events[history[row.start + row.size - 1 - back].event]
                 if not taken[event.item]:
                     taken[event.item] = True
                     items[end], pairs[end], times[end] = event.item, event.pair, event.time

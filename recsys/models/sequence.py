@@ -7,10 +7,9 @@ from msgspec import Meta
 
 from recsys.config import Count, Positive
 from recsys.kernel import Array
-from recsys.models.products import along_histories
+from recsys.models.products import Window, along_histories
 from recsys.models.rows import RowsConfig, RowScorer
 from recsys.models.selection import Sparse
-from recsys.records.values import HOUR
 from recsys.state.histories import REACH
 from recsys.state.state import State
 
@@ -28,15 +27,15 @@ class Next(RowScorer):
 
     def __init__(self, config: NextConfig) -> None:
         super().__init__(config)
-        self._step_weights = 1 / np.arange(1.0, config.steps + 1)
-        self._max_gap = int(config.session_gap_hours * HOUR) if config.session_gap_hours else 2**62
+        gap = int(config.session_gap_hours * 3600) if config.session_gap_hours else 2**32
+        self._window = Window(1 / np.arange(1.0, config.steps + 1), np.zeros(0), gap)
         self._latest = config.latest
 
     def changes(self, state: State) -> Array:
         return state.histories.changes
 
     def rows(self, state: State, items: Array) -> Sparse:
-        rows = along_histories(state, items, self._step_weights, self._max_gap, self._latest)
+        rows = along_histories(state, items, self._window, self._latest)
         followed = np.minimum(state.histories.of_item.rows["size"][items], self._latest)
         rows.values[:] /= np.repeat(followed, np.diff(rows.starts))
         return rows

@@ -1,6 +1,7 @@
 """Arrays that grow."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from recsys.kernel import Array, kernel
 
@@ -19,11 +20,11 @@ def grown(array: Array, size: int, fill: float = 0) -> Array:
 
 
 class Ragged:
-    """A list of int32 for each row, all in one array. Row r is `values[start : start + size]`."""
+    """A list for each row, all in one array. Row r is `values[start : start + size]`."""
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: DTypeLike = np.int32) -> None:
         self.rows = np.zeros(0, _ROW)
-        self.values = np.zeros(0, np.int32)
+        self.values = np.zeros(0, dtype)
         self._used = 0
 
     def __getitem__(self, row: int) -> Array:
@@ -43,7 +44,7 @@ class Ragged:
 
     def _compact(self, needed: int) -> None:
         """Moves to a larger array, closing the holes that rows left when they outgrew their room."""
-        values = np.zeros((int(self.rows["room"].sum()) + needed) * 3 // 2, np.int32)
+        values = np.zeros((int(self.rows["room"].sum()) + needed) * 3 // 2, self.values.dtype)
         self._used = _pack(self.rows, self.values, values)
         self.values = values
 

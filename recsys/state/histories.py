@@ -1,18 +1,21 @@
-"""Event numbers in time order, for each user and for each item. Equal times keep their arrival order."""
+"""Events in time order, for each user and for each item. Equal times keep their arrival order."""
 
 import numpy as np
 
 from recsys.kernel import Array, kernel
+from recsys.records.values import SECOND
 from recsys.state.arrays import Ragged, grown
 
-REACH = 10  # no model of order looks further than this many events along a history
+REACH = 10  # a choice counts as changing the rows of this many items before it
+# `other` is the item in a user's history and the user in an item's. With these, a walk stays in one array.
+STEP = np.dtype([("event", "i4"), ("other", "i4"), ("second", "u4")])
 
 
 class Histories:
     def __init__(self) -> None:
-        self.of_user = Ragged()  # choices: events with a weight above 0
-        self.of_item = Ragged()
-        self._others_of_user = Ragged()  # impressions, refunds, dislikes and unknown types
+        self.of_user = Ragged(STEP)  # choices: events with a weight above 0
+        self.of_item = Ragged(STEP)
+        self._others_of_user = Ragged(STEP)  # impressions, refunds, dislikes and unknown types
         self.changes = np.zeros(0, np.int64)  # by item: choices of it, or within REACH of one
 
     def reserve(self, users: int, items: int) -> None:
@@ -22,19 +25,22 @@ class Histories:
         self.changes = grown(self.changes, items)
 
     def add(self, events: Array, choices: Array, others: Array, marked: Array) -> None:
-        _insert(self.of_item, events, "item", choices)
-        users, earliest = _insert(self.of_user, events, "user", choices)
-        _mark(events, self.of_user.rows, self.of_user.values, users, earliest, self.changes, marked)
+        _insert(self.of_item, events, "item", "user", choices)
+        users, earliest = _insert(self.of_user, events, "user", "item", choices)
+        _mark(self.of_user.rows, self.of_user.values, users, earliest, self.changes, marked)
         if len(others):
-            _insert(self._others_of_user, events, "user", others)
+            _insert(self._others_of_user, events, "user", "item", others)
 
     def all_of_user(self, events: Array, user: int) -> Array:
-        numbers = np.concatenate([self.of_user[user], self._others_of_user[user]])
+        numbers = np.concatenate([self.of_user[user], self._others_of_user[user]])["event"]
         return numbers[np.lexsort((numbers, events["time"][numbers]))]
 
 
-def _insert(ragged: Ragged, events: Array, owner: str, numbers: Array) -> tuple[Array, Array]:
-    rows, added = ragged.append(events[owner][numbers], numbers)
+def _insert(ragged: Ragged, events: Array, owner: str, other: str, numbers: Array) -> tuple[Array, Array]:
+    steps = np.empty(len(numbers), STEP)
+    steps["event"], steps["other"] = numbers, events[other][numbers]
+    steps["second"] = events["time"][numbers] // SECOND
+    rows, added = ragged.append(events[owner][numbers], steps)
     return rows, _merge_tails(events, ragged.rows, ragged.values, rows, added)
 
 
@@ -48,32 +54,30 @@ def _merge_tails(events: Array, table: Array, values: Array, rows: Array, added:
         earliest[k] = end - added[k]
         ordered = True
         for place in range(max(end - added[k], row.start + 1), end):
-            ordered &= events[values[place - 1]].time <= events[values[place]].time
+            ordered &= events[values[place - 1].event].time <= events[values[place].event].time
         if ordered:
             continue
         times = np.empty(added[k], np.int64)
         for place in range(added[k]):
-            times[place] = events[values[end - added[k] + place]].time
+            times[place] = events[values[end - added[k] + place].event].time
         tail = values[end - added[k] : end][np.argsort(times, kind="mergesort")]
         old = end - added[k] - 1
-        for number in tail[::-1]:
-            while old >= row.start and events[values[old]].time > events[number].time:
+        for step in tail[::-1]:
+            while old >= row.start and events[values[old].event].time > events[step.event].time:
                 end -= 1
                 values[end] = values[old]
                 old -= 1
             end -= 1
-            values[end] = number
+            values[end] = step
         earliest[k] = end
     return earliest
 
 
 @kernel
-def _mark(
-    events: Array, table: Array, values: Array, users: Array, earliest: Array, changes: Array, marked: Array
-) -> None:
+def _mark(table: Array, values: Array, users: Array, earliest: Array, changes: Array, marked: Array) -> None:
     for k in range(len(users)):
         row = table[users[k]]
         for place in range(max(earliest[k] - REACH, row.start), row.start + row.size):
-            item = events[values[place]].item
+            item = values[place].other
             changes[item] += 1
             marked[item] = True

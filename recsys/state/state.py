@@ -108,7 +108,9 @@ class State:
         history = self.histories.of_user
         rows, times = history.rows[: len(self.users)], np.zeros(len(self.users), np.int64)
         active = rows["size"] > 0
-        times[active] = self.log.events["time"][history.values[(rows["start"] + rows["size"] - 1)[active]]]
+        times[active] = self.log.events["time"][
+            history.values["event"][(rows["start"] + rows["size"] - 1)[active]]
+        ]
         return times
 
     def describe_user(self, user: int, change: bytes) -> None:
@@ -117,7 +119,7 @@ class State:
         if (new := int(self.catalog.segment_of[user])) != old:
             self.trends.reserve(len(self.catalog.segments), len(self.items))
             if len(history := self.histories.of_user[user]):
-                events = self.log.events[history]
+                events = self.log.events[history["event"]]
                 self.trends.move(events, self.confidences.weights_of(events), old, new)
 
     def _take(self, batch: Batch, changed: dict[str, list[int]]) -> Array:
