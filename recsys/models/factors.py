@@ -17,8 +17,15 @@ from recsys.state.state import State
 _FOLD_IN_STEPS = 12
 
 
+class FactorConfig(Config, frozen=True, kw_only=True):
+    approximate_from: Count = 50_000  # items
+
+
 class FactorScorer(ABC):
     """An item without a vector is never proposed, and scores 0. Nor is any proposed for a zero query."""
+
+    def __init__(self, config: FactorConfig, arrays: Mapping[str, Array]) -> None:
+        self._config = config
 
     @abstractmethod
     def item_vectors(self, state: State) -> Array: ...
@@ -26,20 +33,33 @@ class FactorScorer(ABC):
     @abstractmethod
     def query_vectors(self, state: State, queries: Queries) -> Array: ...
 
+    @abstractmethod
+    def similarity_vectors(self, state: State) -> Array:
+        """Unit vectors, by which a single item is compared with the others."""
+
+    def moved(self) -> Array:
+        """The trained items whose vectors have changed since."""
+        return np.zeros(0, np.int32)
+
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
-        vectors = self._vectors(state, queries)
-        top = top_of_dense(vectors @ self.item_vectors(state).T, queries, n)
+        vectors, items = self._vectors(state, queries)
+        top = top_of_dense(vectors @ items.T, queries, n)
         top.items[top.scores == 0] = -1
         return top
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
-        return _dots(self._vectors(state, queries), self.item_vectors(state), items)
+        return _dots(*self._vectors(state, queries), items)
 
-    def _vectors(self, state: State, queries: Queries) -> Array:
-        return queries.memo(self, lambda: self.query_vectors(state, queries))
+    def _vectors(self, state: State, queries: Queries) -> tuple[Array, Array]:
+        """Those of the queries, and of the items."""
+        if not queries.of_single_items:
+            return queries.memo(self, lambda: self.query_vectors(state, queries)), self.item_vectors(state)
+        items = self.similarity_vectors(state)
+        known = queries.items < len(items)
+        return items[queries.items * known] * known[:, None], items
 
 
-class AlsConfig(Config, frozen=True, kw_only=True):
+class AlsConfig(FactorConfig, frozen=True, kw_only=True):
     factors: Annotated[int, Meta(ge=1, le=512)] = 64
     regularization: Positive = 10.0
     iterations: Count = 12
@@ -52,8 +72,13 @@ class Als(FactorScorer):
     """
 
     def __init__(self, config: AlsConfig, arrays: Mapping[str, Array]) -> None:
+        super().__init__(config, arrays)
         _, inverse = whitening(arrays["items"], float(arrays["regularization"]))
         self._white = arrays["items"] @ inverse.T
+        self._unit = unit_rows(arrays["items"])
+
+    def similarity_vectors(self, state: State) -> Array:
+        return self._unit
 
     def item_vectors(self, state: State) -> Array:
         return self._white
@@ -66,6 +91,12 @@ class Als(FactorScorer):
         width = (0,) * vectors.shape[1]
         solve_rows(starts, queries.items[known], extra, self._white, vectors, _FOLD_IN_STEPS, width)
         return vectors
+
+
+def unit_rows(vectors: Array) -> Array:
+    """The factors of an item that nobody chose are noise shrinking to nothing, and become zero."""
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    return vectors / np.where(lengths > 1e-6 * lengths.max(initial=0), lengths, np.inf)
 
 
 @vector_kernel

@@ -1,0 +1,82 @@
+"""What the towers read: weighted sums of embeddings. Training and serving both form them here."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys.kernel import Array, kernel, vector_kernel
+from recsys.records.values import HOUR
+
+HISTORY = 64  # distinct items that the user tower reads
+# A history is pooled once for each of these decays per item, and once more by time, for the current visit.
+_DECAYS = (0.0, 0.7, 0.9, 0.99)
+_VISIT = HOUR / 2
+POOLS = len(_DECAYS) + 1
+
+
+class Bags(NamedTuple):
+    """Bag b holds `rows[starts[b] : starts[b + 1]]`. `weights` is (rows, pools)."""
+
+    starts: Array
+    rows: Array
+    weights: Array
+
+    def pool(self, table: Array) -> Array:
+        """(bags, pools × the table's width)."""
+        return _pool(*self, table, (0,) * table.shape[1])
+
+
+def term_bags(found: Iterable[list[int]]) -> Bags:
+    lists = list(found)
+    sizes = np.array([0, *map(len, lists)])
+    weights = np.repeat(np.maximum(sizes, 1) ** -0.5, sizes).astype(np.float32)
+    return Bags(sizes.cumsum(), np.fromiter(chain.from_iterable(lists), np.int32), weights[:, None])
+
+
+def history_bags(starts: Array, items: Array, likings: Array, times: Array) -> Bags:
+    """From histories as `Queries` holds them. Each pool's weights have unit length."""
+    return Bags(*_weigh_histories(starts, items, likings, times))
+
+
+@kernel
+def _weigh_histories(starts: Array, items: Array, likings: Array, times: Array) -> tuple[Array, Array, Array]:
+    kept = np.zeros(len(starts), np.int64)
+    for b in range(len(starts) - 1):
+        kept[b + 1] = kept[b] + min(starts[b + 1] - starts[b], HISTORY)
+    rows, weights = np.empty(kept[-1], np.int32), np.empty((kept[-1], POOLS), np.float32)
+    fading, squares = np.empty(POOLS), np.empty(POOLS)
+    for b in range(len(starts) - 1):
+        fading[:], squares[:] = 1, 0
+        for place in range(kept[b], kept[b + 1]):
+            source = starts[b] + place - kept[b]
+            rows[place] = items[source]
+            fading[-1] = 1 / (1 + abs(times[starts[b]] - times[source]) / _VISIT)
+            for pool in range(POOLS):
+                weights[place, pool] = fading[pool] * (1 + likings[source])
+                squares[pool] += weights[place, pool] ** 2
+            for pool in range(len(_DECAYS)):
+                fading[pool] *= _DECAYS[pool]
+        for pool in range(POOLS):
+            squares[pool] **= -0.5
+        for place in range(kept[b], kept[b + 1]):
+            for pool in range(POOLS):
+                weights[place, pool] *= squares[pool]
+    return kept, rows, weights
+
+
+@vector_kernel
+def _pool(starts: Array, rows: Array, weights: Array, table: Array, width: tuple[int, ...]) -> Array:
+    """`width` is a tuple as long as an embedding, so that the loops are unrolled."""
+    size, pools = len(width), weights.shape[1]
+    pooled = np.zeros((len(starts) - 1, pools, size), np.float32)
+    for b in range(len(pooled)):
+        for place in range(starts[b], starts[b + 1]):
+            row = np.uint32(rows[place])
+            for pool in range(pools):
+                weight = weights[place, pool]
+                if weight > 1e-3:
+                    for k in range(size):
+                        pooled[b, pool, k] += weight * table[row, k]
+    return pooled.reshape(len(pooled), pools * size)

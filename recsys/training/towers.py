@@ -1,0 +1,117 @@
+"""Trains the two towers, and exports them as plain arrays."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from recsys.kernel import Array
+from recsys.models.towers import Tower, TowersConfig, digests, encode_items
+from recsys.models.towers_inputs import POOLS, Bags, term_bags
+from recsys.models.towers_vocabulary import Vocabulary
+from recsys.state.catalog import Attributes
+from recsys.state.state import State
+from recsys.training.towers_embeddings import Embeddings, select, unpool
+from recsys.training.towers_examples import Batch, Examples
+
+Arrays = Mapping[str, Array]
+_WARM_PACE = 0.6
+_RAMP_STEPS = 10
+
+
+def train_towers(state: State, config: TowersConfig, previous: Arrays | None) -> dict[str, Array]:
+    """`previous` is a warm start, which is ignored if it has another shape or loss."""
+    from recsys.training.towers_network import Network  # loads TensorFlow
+
+    design = np.array([POOLS, config.embedding, *config.layers])
+    if previous and not (
+        np.array_equal(previous["design"], design)
+        and str(previous["loss"]) == config.loss
+        and len(previous["ids"]) <= len(state.items)
+    ):
+        previous = None
+    rng = np.random.default_rng([config.seed, len(state.log.events)])
+    examples = Examples(state, config.loss)
+    seen = int(previous["events"]) if previous else 0
+    plan = examples.plan(config, seen, rng)
+    inputs = _Inputs(state, config, examples.users[plan], examples.items[plan], previous, rng)
+    network = Network(config, examples.labels, rng)
+    if previous:
+        network.load(previous)
+    peak = _WARM_PACE if 2 * seen >= len(state.log.events) else 1.0
+    for step, batch in enumerate(examples.batches(plan, rng)):
+        pace = peak * min((step + 1) / _RAMP_STEPS, 1) * min(2 * (1 - step / len(plan)), 1)
+        users, items = inputs.read(batch)
+        gradients = network.step(users, items, batch.columns, batch.targets, pace)
+        inputs.learn(batch, *gradients, pace * config.embedding_rate)
+
+    arrays = network.export() | inputs.export()
+    described = inputs.item_bags.pool(arrays["item_terms"])
+    vectors, content = encode_items(Tower(arrays, "item"), arrays["ids"], described)
+    return arrays | {
+        "inputs": arrays["ids"] + described,
+        "vectors": vectors,
+        "content": content,
+        "digests": digests(state.catalog.items, len(state.items)),
+        "design": design,
+        "loss": np.array(config.loss),
+        "events": np.array(len(state.log.events)),
+    }
+
+
+class _Inputs:
+    """Turns a batch into the towers' inputs, and their gradients into better embeddings."""
+
+    def __init__(
+        self,
+        state: State,
+        config: TowersConfig,
+        users: Array,
+        items: Array,
+        previous: Arrays | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._rng, self._id_dropout, self._width = rng, config.id_dropout, config.embedding
+        self._vocabularies = {
+            name: Vocabulary.decode(previous[name]) if previous else Vocabulary()
+            for name in ("item_vocabulary", "user_vocabulary")
+        }
+        of_items, of_users = self._vocabularies.values()
+        self._users = np.unique(users)
+        of_items.extend(state.catalog.items, np.unique(items))
+        of_users.extend(state.catalog.users, self._users)
+        self.item_bags = _bags(of_items, state.catalog.items, np.arange(len(state.items)))
+        self._user_bags = _bags(of_users, state.catalog.users, self._users)
+        self._ids = Embeddings("ids", (len(state.items), self._width), previous, rng)
+        self._item_terms = Embeddings("item_terms", (len(of_items.rows), self._width), previous, rng)
+        self._user_terms = Embeddings("user_terms", (len(of_users.rows), self._width), previous, rng)
+
+    def read(self, batch: Batch) -> tuple[Array, Array]:
+        terms = select(self.item_bags, batch.items)
+        # Hiding some ids teaches the terms to stand alone, as they must for a new item.
+        kept = (self._rng.random(len(batch.items)) >= self._id_dropout) | (np.diff(terms.starts) == 0)
+        ids = Bags(np.append(0, kept.cumsum()), batch.items[kept], np.ones((kept.sum(), 1), np.float32))
+        attributes = select(self._user_bags, np.searchsorted(self._users, batch.users))
+        self._read = ids, terms, attributes
+        items = ids.pool(self._ids.table) + terms.pool(self._item_terms.table)
+        users = np.concatenate([batch.histories.pool(items), attributes.pool(self._user_terms.table)], axis=1)
+        return users, items[: batch.paired]
+
+    def learn(self, batch: Batch, of_users: Array, of_paired: Array, rate: float) -> None:
+        ids, terms, attributes = self._read
+        of_items = np.zeros((len(batch.items), self._width), np.float32)
+        of_items[: batch.paired] = of_paired
+        unpool(batch.histories, of_users[:, : -self._width], of_items)
+        self._ids.learn(ids, of_items, rate)
+        self._item_terms.learn(terms, of_items, rate)
+        self._user_terms.learn(attributes, of_users[:, -self._width :], rate)
+
+    def export(self) -> dict[str, Array]:
+        vocabularies = {name: vocabulary.encode() for name, vocabulary in self._vocabularies.items()}
+        return vocabularies | self._ids.export() | self._item_terms.export() | self._user_terms.export()
+
+
+def _bags(vocabulary: Vocabulary, attributes: Attributes, owners: Array) -> Bags:
+    known = attributes.encoded if vocabulary.rows else {}
+    return term_bags(
+        vocabulary.find(attributes[owner]) if owner in known else [] for owner in owners.tolist()
+    )

@@ -1,0 +1,147 @@
+"""What the towers learn from: an event, and the history that its user had just before it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys.errors import FreshrecError
+from recsys.kernel import Array, kernel
+from recsys.models.queries import MAX_QUERY_EVENTS
+from recsys.models.towers import TowersConfig
+from recsys.models.towers_inputs import HISTORY, Bags, history_bags
+
+from recsys.state.state import State
+
+MASKED = -1e4
+_IMPRESSIONS = ("impression", "shown")
+_MIN_STEPS = 60
+_MAX_PASSES = 50
+_WARM_SHARE = 0.27  # of a cold start's examples, at most
+_RECENT = 0.5
+
+
+class Batch(NamedTuple):
+    users: Array
+    items: Array  # distinct: the `paired` items of the examples, then the rest of the histories'
+    paired: int
+    columns: Array  # each example's item, as a place in `items`
+    histories: Bags  # of places in `items`
+    targets: Array  # the softmax's offsets, or else the labels
+
+
+class Examples:
+    """Numbered in time order."""
+
+    def __init__(self, state: State, loss: str) -> None:
+        events = state.log.events
+        counts, likings = state.confidences.of(np.arange(len(state.log.pairs), dtype=np.int32))
+        held = (counts > 0)[events["pair"]]
+        chosen = held & (state.confidences.weights_of(events) > 0)
+        in_time = np.argsort(events["time"], kind="stable").astype(np.int32)
+        by_user = in_time[np.argsort(events["user"][in_time], kind="stable")]
+        choices = by_user[chosen[by_user]]
+        self._history = events["item"][choices], likings[events["pair"][choices]], events["time"][choices]
+        self._firsts = np.searchsorted(events["user"][choices], np.arange(len(state.users)))
+        ends = np.empty(len(events), np.int32)
+        ends[by_user] = np.cumsum(chosen[by_user], dtype=np.int32) - chosen[by_user]
+
+        wanted, labels = chosen, chosen
+        if loss == "squared":
+            wanted, labels = ~np.isnan(events["rating"]), events["rating"]
+        elif loss == "sigmoid":
+            shown = np.array([name in _IMPRESSIONS for name in state.confidences.type_ids.names], np.bool_)
+            wanted = chosen | state.log.pairs["disliked"][events["pair"]] | (shown[events["type"]] & ~held)
+        self.events = in_time[wanted[in_time]]
+        if not len(self.events):
+            needed = "ratings" if loss == "squared" else "interactions"
+            raise FreshrecError(f"the two towers' {loss} loss needs {needed}, and there are none yet")
+        self.users, self.items = events["user"][self.events], events["item"][self.events]
+        self.labels = labels[self.events].astype(np.float32)
+        self._ends = ends[self.events]
+        self._loss = loss
+        self._places = np.full(len(state.items), -1, np.int32)
+
+    def plan(self, config: TowersConfig, seen: int, rng: np.random.Generator) -> Array:
+        """(steps, batch) example numbers, for a model that has learned from the first `seen` events."""
+        count, size = len(self.events), min(config.batch, len(self.events))
+        new = (self.events >= seen).nonzero()[0]
+        least = min(_MIN_STEPS * size, _MAX_PASSES * count)
+        budget = min(max(config.passes * count, least), config.max_examples)
+        if 2 * len(new) > count:
+            whole, rest = divmod(int(budget), count)
+            parts = [rng.permutation(count) for _ in range(whole)]
+            order = np.concatenate([count - 1 - rng.permutation(rest), *parts])
+            # The last steps go to the latest events, since those are most like the next.
+            order = order[np.argsort(rng.random(len(order)) + _RECENT * order / count)]
+        else:
+            budget = min(max(1.5 * config.passes * len(new), least / 2), _WARM_SHARE * budget)
+            # Some old examples keep the rest of the catalogue from being forgotten.
+            fresh = np.resize(rng.permutation(new), int(min(0.7 * budget, config.passes * len(new))))
+            order = rng.permutation(np.append(fresh, rng.integers(count, size=int(budget) + 1 - len(fresh))))
+        steps = max(len(order) // size, 1)
+        return np.resize(order[-steps * size :], (steps, size))
+
+    def batches(self, plan: Array, rng: np.random.Generator) -> Iterator[Batch]:
+        shares = np.bincount(self.items[plan.ravel()], minlength=len(self._places)) / plan.size
+        # An item has one column however often it is in the batch, so Q is its chance of being there at all.
+        corrections = -np.log(np.maximum(1 - (1 - shares) ** plan.shape[1], 1e-9)).astype(np.float32)
+        unopposed = self._loss == "sigmoid" and self.labels.all()
+        for numbers in plan:
+            items, labels = self.items[numbers], self.labels[numbers]
+            if unopposed:
+                drawn = self.items[rng.integers(len(self.items), size=len(items))]
+                anywhere = rng.integers(len(self._places), size=len(items), dtype=np.int32)
+                items = np.append(items, np.where(rng.random(len(items)) < 0.5, drawn, anywhere))
+                numbers, labels = np.tile(numbers, 2), np.append(labels, np.zeros_like(labels))
+            users = self.users[numbers]
+            distinct, paired, columns, offsets, *histories = _gather(
+                self._firsts[users], self._ends[numbers], items, *self._history, corrections, self._places
+            )
+            targets = offsets if self._loss == "softmax" else labels
+            yield Batch(users, distinct, paired, columns, history_bags(*histories), targets)
+
+
+@kernel
+def _gather(
+    firsts: Array,
+    ends: Array,
+    targets: Array,
+    items: Array,
+    likings: Array,
+    times: Array,
+    corrections: Array,
+    places: Array,
+) -> tuple[Array, int, Array, Array, Array, Array, Array, Array]:
+    """Reads each history backwards, as a query does. `places` is scratch, and all −1 between calls."""
+    size = len(targets)
+    distinct, columns, count = np.empty(size * (HISTORY + 1), np.int32), np.empty(size, np.int32), 0
+    for b, item in enumerate(targets):
+        if places[item] < 0:
+            places[item], distinct[count] = count, item
+            count += 1
+        columns[b] = places[item]
+    paired = count
+    unmasked, offsets = corrections[distinct[:paired]], np.empty((size, paired), np.float32)
+    starts, sources, end = np.zeros(size + 1, np.int64), np.empty(size * HISTORY, np.int64), 0
+    taken_by = np.full(len(distinct), -1, np.int32)
+    for b in range(size):
+        for column in range(paired):
+            offsets[b, column] = unmasked[column]
+        for source in range(ends[b] - 1, max(firsts[b], ends[b] - MAX_QUERY_EVENTS) - 1, -1):
+            item = items[source]
+            if end - starts[b] < HISTORY:
+                if places[item] < 0:
+                    places[item], distinct[count] = count, item
+                    count += 1
+                if taken_by[places[item]] != b:
+                    taken_by[places[item]], sources[end] = b, source
+                    end += 1
+            # Lists leave out a user's own items, so nothing need be spent on scoring them low.
+            if 0 <= places[item] < paired and item != targets[b]:
+                offsets[b, places[item]] = MASKED
+        starts[b + 1] = end
+    read = sources[:end]
+    rows = places[items[read]]
+    places[distinct[:count]] = -1
+    return distinct[:count], paired, columns, offsets, starts, rows, likings[read], times[read]
