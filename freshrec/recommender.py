@@ -56,11 +56,13 @@ class Recommender:
     def add_users(self, users: Any) -> int:
         return self._add("users", users)
 
-    def train(self) -> str:
-        """Fits the models that need it, and returns the new version. All others are always current."""
-        self._model = train(self._engine.state, self._model)
-        self._engine.use(name := self._model.encode()[0], self._model)
-        return name
+    def train(self) -> dict[str, Any]:
+        """Fits the models that need it, uses them if they prove no worse, and returns the report."""
+        outcome = train(self._engine.state, self._model)
+        if outcome.promoted:
+            self._model = outcome.model
+            self._engine.use(outcome.model.encode()[0], outcome.model)
+        return {"model": self._engine.model} | outcome.report
 
     def recommend(
         self, user: Id | None = None, n: int = 10, *, items: Iterable[Id] = (), **filters: Any

@@ -22,6 +22,9 @@ class EngineConfig(Config, frozen=True, kw_only=True):
     max_items_per_user: Count = 5_000
     trending_half_life_hours: Positive = 24.0
     segment: str = "country"
+    model: str = "default"  # or the name of one model, to serve it alone
+    candidates: Annotated[int, Meta(ge=20, le=5_000)] = 300
+    ranker_questions: Count = 16_000
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

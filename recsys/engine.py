@@ -8,7 +8,8 @@ from recsys.pipeline.lists import Lists
 from recsys.pipeline.pipeline import Pipeline
 from recsys.records.lists import Answer, ListQuery, Recommendation, proposing, short_score
 from recsys.records.values import iso
-from recsys.registry import SEGMENT_TRENDING, SIMILARITIES, TRENDING, live_scorers, trained_scorers
+from recsys.registry import RANKER, SEGMENT_TRENDING, SIMILARITIES, TRENDING, live_scorers, trained_scorers
+from recsys.config import EngineConfig
 from recsys.state.state import State
 from recsys.training.model import Model
 
@@ -16,16 +17,18 @@ _NOBODY = np.full(1, -1, np.int32)
 
 
 class Engine:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, config: EngineConfig | None = None) -> None:
+        """Several engines may share a state, each with its own choice of models in `config`."""
         self.state = state
+        self._config = config or state.config
         self.model: str | None = None  # what is loaded, which trails the state's if a file is unreadable
-        self._live = live_scorers(state.config)
+        self._live = live_scorers(self._config)
         self._scorers = self._live
-        self._pipeline = Pipeline(self._scorers)
+        self.pipeline = Pipeline(self._scorers, self._config)
 
     def use(self, name: str, model: Model) -> None:
-        self._scorers = self._live | trained_scorers(self.state.config, model.parts)
-        self._pipeline = Pipeline(self._scorers)
+        self._scorers = self._live | trained_scorers(self._config, model.parts)
+        self.pipeline = Pipeline(self._scorers, self._config, model.parts.get(RANKER))
         self.model = name
 
     def available(self, time: int, categories: list[str] | None = None) -> Array:
@@ -40,10 +43,10 @@ class Engine:
         return allowed
 
     def rank(self, users: Array, allowed: Array, tolerance: float | None = None) -> Lists:
-        return self._pipeline.rank(self.state, user_queries(self.state, users, allowed, tolerance))
+        return self.pipeline.rank(self.state, user_queries(self.state, users, allowed, tolerance))
 
     def similar(self, items: Array, by: str, allowed: Array, n: int) -> Lists:
-        scorer = self._scorers[SIMILARITIES[by]]
+        scorer = next(self._scorers[name] for name in SIMILARITIES[by] if name in self._scorers)
         return Lists.of_one_source(
             scorer.candidates(self.state, item_queries(self.state, items, allowed), n), by
         )
@@ -71,7 +74,7 @@ class Engine:
             return self.trending(segment if segment >= 0 else None, allowed, query.n)
         allowed[items] = False  # a basket is never recommended to itself, even with repeats
         queries = user_queries(state, np.array([user]), allowed, basket=items)
-        return self._pipeline.rank(state, queries, at_least=query.n)
+        return self.pipeline.rank(state, queries, at_least=query.n)
 
     def _entries(self, lists: Lists, query: ListQuery) -> list[Recommendation]:
         if not len(lists.items):

@@ -1,7 +1,7 @@
 """Every model by name. No other code branches on a model's name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -15,7 +15,11 @@ from recsys.models.own import Again
 from recsys.models.popularity import Popular, Trending, TrendingConfig
 from recsys.models.related import Bought, Related, RelatedConfig
 from recsys.models.scorer import Scorer
-from recsys.models.sequence import Next, NextConfig
+from recsys.models.sequence import Next, NextConfig, Session, SessionConfig
+from recsys.models.content import Category, Content
+from recsys.models.linear import Linear, LinearConfig
+from recsys.models.lookalike import Lookalike, LookalikeConfig
+from recsys.training.linear import train_linear
 from recsys.state.state import State
 from recsys.training.als import train_als
 
@@ -36,20 +40,30 @@ MODELS: dict[str, Spec] = {
     "related": Spec(Related, RelatedConfig()),
     "bought": Spec(Bought, RelatedConfig()),
     "next": Spec(Next, NextConfig()),
+    "session": Spec(Session, SessionConfig()),
+    "lookalike": Spec(Lookalike, LookalikeConfig()),
+    "content": Spec(Content),
+    "category": Spec(Category),
     "trending": Spec(Trending, TrendingConfig()),
     "segment": Spec(Trending, TrendingConfig(by_segment=True)),
     "popular": Spec(Popular),
     "again": Spec(Again),
     "als": Spec(Als, AlsConfig(), train_als),
+    "linear": Spec(Linear, LinearConfig(), train_linear),
 }
 
-# The model behind each `by` of a similar-items list.
+DEFAULT = "default"  # the hybrid of all SOURCES
+RANKER = "ranker"  # its part of a trained model
+
+# Behind each `by` of a similar-items list: the first of these that is there.
 SIMILARITIES = {
-    "related": "related",
-    "bought": "bought",
-    "count": "cooccurrence",
-    "probability": "probability",
-    "next": "next",
+    "related": ("related",),
+    "bought": ("bought",),
+    "count": ("cooccurrence",),
+    "probability": ("probability",),
+    "next": ("next",),
+    "factors": ("als", "related"),
+    "content": ("two-tower", "content"),
 }
 # Those behind a trending list.
 TRENDING, SEGMENT_TRENDING = "trending", "segment"
@@ -58,19 +72,43 @@ TRENDING, SEGMENT_TRENDING = "trending", "segment"
 @dataclass(frozen=True)
 class Source:
     model: str
-    candidates: int
+    candidates: int  # when 300 are wanted in all; sources overlap
     weight: float  # in the fixed blend
+    informs_ranker: bool = True  # which reads every trend for itself
 
 
 SOURCES = (
-    Source("related", 80, 1.0),
+    Source("related", 60, 0.7),
+    Source("session", 60, 0.7),
     Source("next", 40, 0.5),
-    Source("als", 50, 0.5),
-    Source("trending", 40, 0.2),
-    Source("segment", 10, 0.05),
-    Source("popular", 10, 0.02),
+    Source("lookalike", 60, 0.7),
+    Source("linear", 60, 0.7),
+    Source("als", 40, 0.3),
+    Source("two-tower", 80, 0.5),
+    Source("content", 25, 0.3),
+    Source("category", 15, 0.05),
+    Source("trending", 50, 0.3, informs_ranker=False),
+    Source("segment", 10, 0.05, informs_ranker=False),
+    Source("popular", 15, 0.05),
     Source("again", 20, 0.5),
 )
+
+
+def sources(config: EngineConfig) -> list[Source]:
+    """Those of the hybrid, or else one model with what is trending to fill its lists."""
+    if config.model == DEFAULT:
+        share = config.candidates / 300
+        return [replace(each, candidates=max(round(each.candidates * share), 1)) for each in SOURCES]
+    fillers = [Source(name, 50, 1e-6) for name in (TRENDING, "again") if name != config.model]
+    return [Source(config.model, config.candidates, 1.0), *fillers]
+
+
+def trained_models(config: EngineConfig) -> list[str]:
+    return [each.model for each in sources(config) if each.model in MODELS and MODELS[each.model].train]
+
+
+def needs_training(config: EngineConfig) -> bool:
+    return bool(trained_models(config))
 
 
 def model_config(name: str, config: EngineConfig) -> Any:
@@ -87,7 +125,7 @@ def model_config(name: str, config: EngineConfig) -> Any:
 
 def live_scorers(config: EngineConfig) -> dict[str, Scorer]:
     """Those that need no training."""
-    for name in config.models:
+    for name in {*config.models, config.model} - {DEFAULT}:
         model_config(name, config)
     return {
         name: spec.build(model_config(name, config)) if spec.defaults else spec.build()
@@ -97,4 +135,4 @@ def live_scorers(config: EngineConfig) -> dict[str, Scorer]:
 
 
 def trained_scorers(config: EngineConfig, parts: Mapping[str, Arrays]) -> dict[str, Scorer]:
-    return {name: MODELS[name].build(model_config(name, config), arrays) for name, arrays in parts.items()}
+    return {name: MODELS[name].build(model_config(name, config), arrays) for name, arrays in parts.items() if name in MODELS}

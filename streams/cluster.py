@@ -1,6 +1,7 @@
 """Topics, their ids and their offsets, through kafka-python's admin client."""
 
 import threading
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,10 +12,11 @@ from kafka.admin import OffsetSpec
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 from kafka.protocol.consumer import IsolationLevel
 
-from recsys.errors import Unavailable
+from recsys.errors import FreshrecError, Unavailable
 
 TIMEOUT_MS = 5_000
 _MAX_REPLICAS = 3
+_ID_CHECK_SECONDS = 1.0
 
 
 class Cluster:
@@ -103,3 +105,19 @@ class Cluster:
 
     def close(self) -> None:
         self._admin.close()
+
+
+class TopicId:
+    """A topic's UUID. One that is deleted and made again reuses its offsets, so the reader must restart."""
+
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self._cluster = cluster
+        self._topic = topic
+        self._id, self._checked_at = cluster.describe(topic)[0], time.monotonic()
+
+    def checked(self, at_once: bool = False) -> str:
+        if at_once or time.monotonic() > self._checked_at + _ID_CHECK_SECONDS:
+            if self._cluster.describe(self._topic)[0] != self._id:
+                raise FreshrecError(f"the topic {self._topic} was deleted and made again: restart freshrec")
+            self._checked_at = time.monotonic()
+        return self._id

@@ -10,7 +10,7 @@ from recsys.errors import Unavailable
 from recsys.records.entries import Entry, encode_entries
 from recsys.records.parsing import BatchBuilder, Kind
 from recsys.records.values import now
-from streams.cluster import Cluster
+from streams.cluster import Cluster, TopicId
 from streams.fetching import Fetch, FetchingApp
 from streams.journals.journal import Journal
 from streams.metrics import MESSAGES
@@ -27,7 +27,8 @@ class Intake:
         self._cluster = cluster
         self._journal = journal
         self._kinds: dict[str, Kind] = {cluster.events_topic: "events", cluster.catalog_topic: "catalog"}
-        self._topic_ids: dict[str, str] = {}
+        self._topic_ids = {topic: TopicId(cluster, topic) for topic in self._kinds}
+        self._next_offsets: dict[TopicPartition, int] = {}
         self._journaled: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._outage = Outage("intake")
@@ -80,7 +81,7 @@ class Intake:
         entries: list[Entry] = []
         arrival, size = now(), 0
         for tp, records in fetch.records.items():
-            origin, builder = self._origin(tp, records[0]), None
+            origin, builder = self._origin(tp, records), None
             for record in records:
                 if not record.value:
                     continue
@@ -90,14 +91,15 @@ class Intake:
                 stamp = record.timestamp * 1000
                 builder.add_message(record.value, stamp if 0 < stamp < arrival else arrival, record.offset)
                 size += len(record.value)
-                if size > _APPEND_BYTES:
+                if size + builder.reject_bytes > _APPEND_BYTES:
                     yield entries
                     entries, size, builder = [], 0, None
+            size += builder.reject_bytes if builder else 0
         if entries:
             yield entries
 
-    def _origin(self, tp: TopicPartition, first: ConsumerRecord) -> str:
-        # Offsets that do not follow on may be those of a topic that was made anew under the same name.
-        if tp.topic not in self._topic_ids or first.offset != self._journaled.get(tp):
-            self._topic_ids[tp.topic] = self._cluster.describe(tp.topic)[0]
-        return f"{self._topic_ids[tp.topic]}/{tp.partition}"
+    def _origin(self, tp: TopicPartition, records: list[ConsumerRecord]) -> str:
+        follows_on = records[0].offset == self._next_offsets.get(tp)
+        topic_id = self._topic_ids[tp.topic].checked(at_once=not follows_on)
+        self._next_offsets[tp] = records[-1].offset + 1
+        return f"{topic_id}/{tp.partition}"

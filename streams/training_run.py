@@ -23,7 +23,7 @@ def run_training(journal: Journal, shelf: Shelf, config: EngineConfig) -> dict[s
         previous = shelf.load_model(state.model) if state.model else None
     except FreshrecError:
         previous = None  # the new model is also the cure for an unreadable one
-    name = shelf.save_model(train(state, previous), state.model)
+    name = shelf.save_model(train(state, previous).model, state.model)
     report = {
         "model": name,
         "previous": state.model,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mode import Service
 
-from recsys.errors import FreshrecError
+from recsys.errors import FreshrecError, Unavailable
 from serving.layout import SHARES
 from streams.journals.journal import Journal
 from streams.loop import Loop
@@ -58,17 +58,22 @@ async def _run_intake(
     app = intake.app
 
     async def follow_partitions(_app: Any, assigned: set[Any], **_: Any) -> None:
-        ours = {tp.partition for tp in assigned if tp.topic == cluster.events_topic}
-        partitions = (await asyncio.to_thread(cluster.describe, cluster.events_topic))[1]
-        loop.assigned = frozenset(share for share in range(SHARES) if share % partitions in ours)
+        nonlocal unfollowed
+        unfollowed = {tp.partition for tp in assigned if tp.topic == cluster.events_topic}
 
+    unfollowed: set[int] | None = None
     if shared:
         app.on_partitions_assigned.connect(follow_partitions)  # type: ignore[arg-type]
     starting = asyncio.ensure_future(app.start())
     try:
         while not stop.is_set():
             if failure := intake.failure or app.failure() or (starting.done() and starting.exception()):
-                raise FreshrecError(f"the intake stopped: {failure!r}") from failure
+                raise FreshrecError(f"the intake stopped: {failure}") from failure
+            if (ours := unfollowed) is not None:
+                with suppress(Unavailable):  # the next round tries again
+                    partitions = (await asyncio.to_thread(cluster.describe, cluster.events_topic))[1]
+                    loop.assigned = frozenset(share for share in range(SHARES) if share % partitions in ours)
+                    unfollowed = None if unfollowed is ours else unfollowed
             await asyncio.sleep(_WATCH_SECONDS)
     finally:
         # Neither is needed for safety, and both would wait long for a broker that is gone.

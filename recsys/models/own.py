@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from recsys.kernel import Array
 from recsys.models.queries import Queries
 from recsys.models.rows import recency_weights
-from recsys.models.scorer import SparseScorer
-from recsys.models.selection import Sparse, Top, top_of_sparse
+from recsys.models.scorer import Signals, SparseScorer
+from recsys.models.selection import Sparse, Top, gather, top_of_sparse
 from recsys.state.state import State
 
 _DECAY = 0.98
@@ -20,3 +21,12 @@ class Again(SparseScorer):
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         return top_of_sparse(self.spread(state, queries), queries.unblocked(), n)
+
+    def signals(self, state: State, queries: Queries, items: Array) -> Signals:
+        own = queries.starts, queries.items
+        seconds = ((state.clock - queries.times) / 1e6 + 1).astype(np.float32)
+        return {
+            "score": self.score(state, queries, items),
+            "count": gather(*own, queries.counts.astype(np.float32), items, len(state.items)),
+            "since": gather(*own, seconds, items, len(state.items)),
+        }

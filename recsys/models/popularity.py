@@ -87,7 +87,7 @@ class Trending:
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         now = state.clock / state.trends.half_lives[self._config.speed]
-        return _decayed(*self._levels(state, queries), items, now)
+        return decayed(*self._levels(state, queries), items, now)
 
     def _levels(self, state: State, queries: Queries) -> tuple[Array, Array]:
         """A table of levels, and each query's row in it."""
@@ -97,7 +97,7 @@ class Trending:
 
 
 @kernel
-def _decayed(levels: Array, rows: Array, items: Array, now: float) -> Array:
+def decayed(levels: Array, rows: Array, items: Array, now: float) -> Array:
     scores = np.zeros(items.shape, np.float32)
     for b in range(len(items)):
         if rows[b] >= 0:

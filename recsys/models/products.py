@@ -63,7 +63,7 @@ def _flush(
         items = np.concatenate((items, np.empty(extra, np.int32)))
         values = np.concatenate((values, np.empty(extra, np.float32)))
     for item in touched:
-        if sums[item] > 0:
+        if sums[item] != 0:
             items[end], values[end] = item, sums[item]
             end += 1
         sums[item] = 0

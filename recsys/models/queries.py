@@ -10,6 +10,8 @@ from recsys.kernel import Array, kernel
 from recsys.state.state import State
 
 MAX_QUERY_EVENTS = 2_000  # how far back a user's history is read
+LIVE_TOLERANCE = 0.1  # how far a cached row may have moved and still serve a published list
+VISIT_GAP_SECONDS = 30 * 60  # a longer pause ends a visit
 _Result = TypeVar("_Result")
 
 

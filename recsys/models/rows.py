@@ -10,7 +10,8 @@ from recsys.config import Config, Count
 from recsys.kernel import Array, kernel
 from recsys.models.products import mix_rows
 from recsys.models.queries import Queries, item_queries
-from recsys.models.scorer import SparseScorer
+from recsys.models.row_signals import row_signals
+from recsys.models.scorer import Signals, SparseScorer
 from recsys.models.selection import Sparse, Top, top_of_sparse
 from recsys.state.arrays import grown
 from recsys.state.state import State
@@ -51,6 +52,10 @@ class RowScorer(SparseScorer):
         self._refresh(state, queries.items[weights > 0], queries.tolerance)
         cached = self._items, self._values
         return Sparse(*mix_rows(queries.starts, queries.items, weights, *cached, len(state.items)))
+
+    def signals(self, state: State, queries: Queries, items: Array) -> Signals:
+        self._scores(state, queries)  # brings the rows up to date
+        return row_signals(queries, self._config.history, self._items, self._values, items, len(state.items))
 
     def _refresh(self, state: State, items: Array, tolerance: float | None) -> None:
         size = len(state.items)

@@ -10,13 +10,19 @@ from recsys.state.state import State
 
 
 class Scorer(Protocol):
-    """Both a retrieval source and a signal for ranking. It may keep caches, and never changes state."""
+    """Both a retrieval source and a signal for ranking. It may keep caches, and never changes state.
+
+    One that can tell the ranker more than its score also has `signals`, with the arguments of `score`.
+    """
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         """The best n items for each query, among those that it allows."""
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         """Scores for `items`, which is (queries, n). What stands at a padding of -1 means nothing."""
+
+
+Signals = dict[str, Array]  # each (queries, n)
 
 
 class SparseScorer(ABC):

@@ -1,4 +1,4 @@
-"""What people choose next."""
+"""Models of order: what people choose next, and in the same visit."""
 
 from typing import Annotated
 
@@ -8,6 +8,7 @@ from msgspec import Meta
 from recsys.config import Count, Positive
 from recsys.kernel import Array
 from recsys.models.products import Window, along_histories
+from recsys.models.queries import VISIT_GAP_SECONDS
 from recsys.models.rows import RowsConfig, RowScorer
 from recsys.models.selection import Sparse
 from recsys.state.histories import REACH
@@ -15,7 +16,7 @@ from recsys.state.state import State
 
 
 class NextConfig(RowsConfig, frozen=True, kw_only=True):
-    history: Count = 10
+    history: Count = 20
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.6
     steps: Annotated[int, Meta(ge=1, le=REACH)] = 5
     session_gap_hours: Positive | None = None  # if set, a longer pause ends what follows
@@ -38,4 +39,33 @@ class Next(RowScorer):
         rows = along_histories(state, items, self._window, self._latest)
         followed = np.minimum(state.histories.of_item.rows["size"][items], self._latest)
         rows.values[:] /= np.repeat(followed, np.diff(rows.starts))
+        return rows
+
+
+class SessionConfig(RowsConfig, frozen=True, kw_only=True):
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.9
+    steps: Annotated[int, Meta(ge=1, le=200)] = 30
+    latest: Count = 500
+
+
+class Session(RowScorer):
+    """Σ of 1 / √(k + 2) over the times that j came within one visit of i, k events before or after it.
+
+    It is divided by the choices of i followed and by (choices of j)^¼. Repeated events count.
+    """
+
+    def __init__(self, config: SessionConfig) -> None:
+        super().__init__(config)
+        shape = (np.arange(1.0, config.steps + 1) + 2) ** -0.5
+        self._window = Window(shape, shape, VISIT_GAP_SECONDS)
+        self._latest = config.latest
+
+    def changes(self, state: State) -> Array:
+        return state.histories.changes
+
+    def rows(self, state: State, items: Array) -> Sparse:
+        rows = along_histories(state, items, self._window, self._latest)
+        choices = state.histories.of_item.rows["size"]
+        followed = np.minimum(choices[items], self._latest) + 3
+        rows.values[:] /= np.repeat(followed, np.diff(rows.starts)) * np.sqrt(np.sqrt(choices[rows.items] + 3))
         return rows

@@ -10,7 +10,7 @@ from recsys.records.values import parse_id, quoted
 MAX_LIST_LENGTH = 1000
 MAX_BASKET = 1000
 
-Similarity = Literal["related", "bought", "count", "probability", "next"]
+Similarity = Literal["related", "bought", "count", "probability", "next", "factors", "content"]
 REPEATABLE = {"item": "items", "category": "category", "exclude": "exclude"}
 _COMMON = {"n", "category", "exclude", "details"}
 LIST_PARAMETERS = {

@@ -1,5 +1,6 @@
 """The one parser behind Kafka, HTTP, files and Python. A bad record becomes a reject and spoils nothing."""
 
+import json
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -49,10 +50,19 @@ def split_records(message: bytes) -> list[Any]:
     try:
         records = _decode_array(message) if message.startswith(b"[") else [_check_json(message)]
     except _UNREADABLE:
-        records = [line for line in message.splitlines() if line.strip()]
+        records = _split_leniently(message) or [line for line in message.splitlines() if line.strip()]
     if len(records) > MAX_MESSAGE_RECORDS:
         raise TooLarge(f"more than {MAX_MESSAGE_RECORDS:,} records at once: send smaller batches")
     return records
+
+
+def _split_leniently(message: bytes) -> list[bytes]:
+    """The elements of an array of which some are not strict JSON, such as NaN or half an emoji."""
+    try:
+        elements = json.loads(message.decode(errors="surrogateescape"), strict=False)
+        return [json.dumps(element).encode() for element in elements] if isinstance(elements, list) else []
+    except _UNREADABLE:
+        return []
 
 
 class BatchBuilder:
@@ -60,6 +70,7 @@ class BatchBuilder:
 
     def __init__(self, kind: Kind, arrival: int, origin: str | None = None) -> None:
         self.batch = Batch(arrival, origin)
+        self.reject_bytes = 0  # with their reasons, rejects can take far more room than they came in
         self._kind = kind
         self._add: Callable[[Text, int, int], None] = (
             self._add_event if kind == "events" else self._add_change
@@ -90,7 +101,8 @@ class BatchBuilder:
 
     def _reject(self, error: Exception, record: Text, index: int, offset: int) -> None:
         kept = bytes(record)[:_KEPT_REJECT_BYTES]
-        self.batch.rejects.append(Reject(_reason(error), kept, index, offset))
+        self.batch.rejects.append(reject := Reject(_reason(error, record), kept, index, offset))
+        self.reject_bytes += len(reject.reason) + len(kept)
 
     def _add_event(self, record: Text, default_time: int, offset: int) -> None:
         event = _decode_event(record)
@@ -139,7 +151,12 @@ class BatchBuilder:
         self.batch.changes.append(Change(subject, name, encode_attributes(subject, attributes), offset))
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception, record: Text) -> str:
+    if isinstance(error, msgspec.ValidationError):
+        try:
+            _check_json(record)
+        except _UNREADABLE as malformed:  # the wrong shape was only the first fault that the decoder met
+            error = malformed
     if isinstance(error, RecursionError):
         return "nested too deeply"
     if isinstance(error, UnicodeError):

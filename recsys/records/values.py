@@ -71,7 +71,9 @@ def _from_number(value: object) -> int:
 
 def _from_text(text: str) -> int:
     # Eight digits are an ISO date, 20260301, far more often than a second of 1970.
-    if text.isdigit() and len(text) != 8:
+    if text.isdigit() and len(text) == 14 and text.startswith(("19", "20")):
+        text = f"{text[:8]}T{text[8:]}"  # as milliseconds, 20260301120000 would be centuries away
+    elif text.isdigit() and len(text) != 8:
         return _from_number(int(text))
     if "-" not in text and "T" not in text and not text.isdigit():
         return _from_number(float(text))

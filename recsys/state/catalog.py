@@ -36,7 +36,7 @@ class Catalog:
         self._segment_attribute = segment_attribute
         self.items = Attributes()
         self.users = Attributes()
-        self.version = 0
+        self.changed: list[int] = []  # each item whose attributes changed, in order, for caches to follow
         self.withdrawn: dict[int, int] = {}  # when each unavailable item became so
         self.gone_at = np.zeros(0, np.int64)  # by item: from when it is withdrawn or expired
         self.segments = Ids()
@@ -53,7 +53,8 @@ class Catalog:
         self.segment_of = grown(self.segment_of, users, -1)
 
     def update_item(self, item: int, change: bytes, time: int) -> None:
-        before = set(self.items[item].get("categories", ()))
+        previous = self.items[item]
+        before = set(previous.get("categories", ()))
         attributes = self.items.update(item, change)
         for category in sorted(before.symmetric_difference(attributes.get("categories", ()))):
             self._members[category] ^= {item}
@@ -64,7 +65,8 @@ class Catalog:
             self.withdrawn.setdefault(item, time)
         expires = parse_time(attributes["expires"]) if "expires" in attributes else NEVER
         self.gone_at[item] = min(expires, self.withdrawn.get(item, NEVER))
-        self.version += 1
+        if attributes != previous:
+            self.changed.append(item)
 
     def update_user(self, user: int, change: bytes) -> None:
         segment = self.users.update(user, change).get(self._segment_attribute)

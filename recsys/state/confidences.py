@@ -9,6 +9,7 @@ import numpy as np
 from recsys.config import EngineConfig
 from recsys.kernel import Array, kernel
 from recsys.records.types import EFFECTS, Effect, type_weights
+from recsys.state.arrays import grown
 from recsys.state.ids import Ids
 from recsys.state.log import EventLog
 
@@ -24,6 +25,10 @@ class Confidences:
         self._types = np.zeros(0, _TYPE)
         self._ratings_held = np.array([np.inf, -np.inf])
         self.type_ids = Ids()
+        self.item_ratings = np.zeros((0, 2))  # by item: the sum of all ratings given, and their number
+
+    def reserve(self, items: int) -> None:
+        self.item_ratings = grown(self.item_ratings, items)
 
     @property
     def rating_scale(self) -> tuple[float, float]:
@@ -36,12 +41,15 @@ class Confidences:
             rows = [(self._weights.get(name, 0.0), EFFECTS.get(name, Effect.ADD), 0) for name in names]
             self._types = np.concatenate([self._types, np.array(rows, _TYPE)])
         log = self._log
-        _count(log.events, first, log.pairs, self._types, self._ratings_held)
+        _count(log.events, first, log.pairs, self._types, self._ratings_held, self.item_ratings)
 
     def weights_of(self, events: Array) -> Array:
         """The weight of each event. Those above 0 are choices, as any with a rating is."""
         weights = self._types["weight"][events["type"]]
         return np.maximum(weights, self._weights["rate"] * ~np.isnan(events["rating"]))
+
+    def are_purchases(self, events: Array) -> Array:
+        return self._types["effect"][events["type"]] == Effect.PURCHASE
 
     def of(self, pairs: Array) -> tuple[Array, Array]:
         """The f and the liking, from LOWEST_LIKING to 1, of each numbered pair."""
@@ -58,7 +66,7 @@ class Confidences:
 
 
 @kernel
-def _count(events: Array, first: int, pairs: Array, types: Array, held: Array) -> None:
+def _count(events: Array, first: int, pairs: Array, types: Array, held: Array, ratings: Array) -> None:
     for number in range(first, len(events)):
         event = events[number]
         pair, kind = pairs[event.pair], types[event.type]
@@ -73,6 +81,8 @@ def _count(events: Array, first: int, pairs: Array, types: Array, held: Array) -
         elif not (rated and kind.effect == Effect.RATE.value):
             pair.added += weight
         if rated:
+            ratings[event.item, 0] += event.rating
+            ratings[event.item, 1] += 1
             held[0], held[1] = min(held[0], event.rating), max(held[1], event.rating)
             # The latest rating stands, and the higher of two at one instant, whichever came first.
             if pair.rated < 0 or (event.time, event.rating) > (events[pair.rated].time, pair.rating):

@@ -81,8 +81,8 @@ class State:
 
         self.confidences.add(first)
         weights = self.confidences.weights_of(new)
-        self.trends.add(new, weights, self.catalog.segment_of)
         numbers, is_choice = np.arange(first, len(log.events), dtype=np.int32), weights > 0
+        self.trends.add(new, numbers, weights, self.catalog.segment_of)
         self.histories.add(log.events, numbers[is_choice], numbers[~is_choice], self._marked)
         self.clock = int(new["time"][is_choice].max(initial=self.clock))
 
@@ -100,6 +100,7 @@ class State:
             for part in (self.histories, self.graph, self.purchases, self.catalog):
                 part.reserve(users, items)
             self.pairs_of.reserve(users)
+            self.confidences.reserve(items)
             self.trends.reserve(len(self.catalog.segments), items)
             self._marked = grown(self._marked, items)
 

@@ -10,6 +10,8 @@ from recsys.kernel import Array, kernel
 from recsys.records.values import HOUR
 
 SPEEDS = {"fast": 1 / 12, "usual": 1.0, "slow": 12.0, "never": np.inf}  # times the configured half-life
+# Half-lives counted in events, which serve a log without times too. These alone depend on arrival order.
+PACES = {"300": 300.0, "10000": 10_000.0}
 SEGMENT_SPEEDS = ("usual", "never")
 _EVERYONE = np.zeros(0, np.int32)
 _ROUNDING = 1e-9
@@ -18,7 +20,7 @@ _ROUNDING = 1e-9
 class Trends:
     def __init__(self, half_life_hours: float) -> None:
         self.half_lives = {speed: half_life_hours * HOUR * times for speed, times in SPEEDS.items()}
-        self.overall = {speed: np.zeros((1, 0)) for speed in SPEEDS}
+        self.overall = {speed: np.zeros((1, 0)) for speed in (*SPEEDS, *PACES)}
         self.by_segment = {speed: np.zeros((0, 0)) for speed in SEGMENT_SPEEDS}  # (segments, items)
         self.moves = 0  # of users between segments
 
@@ -28,9 +30,11 @@ class Trends:
             speed: _widened(levels, segments, items) for speed, levels in self.by_segment.items()
         }
 
-    def add(self, events: Array, weights: Array, segment_of: Array) -> None:
-        for speed, levels in self.overall.items():
-            _add(levels, _EVERYONE, events, weights, self.half_lives[speed])
+    def add(self, events: Array, numbers: Array, weights: Array, segment_of: Array) -> None:
+        for speed, half_life in self.half_lives.items():
+            _add(self.overall[speed], _EVERYONE, events, weights, events["time"] / half_life)
+        for pace, half_life in PACES.items():
+            _add(self.overall[pace], _EVERYONE, events, weights, numbers / half_life)
         if len(self.by_segment["usual"]):
             self._add_to_segments(segment_of[events["user"]], events, weights)
 
@@ -42,7 +46,7 @@ class Trends:
 
     def _add_to_segments(self, segments: Array, events: Array, weights: Array) -> None:
         for speed, levels in self.by_segment.items():
-            _add(levels, segments, events, weights, self.half_lives[speed])
+            _add(levels, segments, events, weights, events["time"] / self.half_lives[speed])
 
 
 def _widened(levels: Array, rows: int, items: int) -> Array:
@@ -55,11 +59,11 @@ def _widened(levels: Array, rows: int, items: int) -> Array:
 
 
 @kernel
-def _add(levels: Array, rows: Array, events: Array, weights: Array, half_life: float) -> None:
+def _add(levels: Array, rows: Array, events: Array, weights: Array, ages: Array) -> None:
     for k in range(len(events)):
         row = rows[k] if len(rows) else 0
         if weights[k] != 0 and row >= 0:
-            level, age = levels[row, events[k].item], events[k].time / half_life
+            level, age = levels[row, events[k].item], ages[k]
             if level >= age:
                 total = 1 + weights[k] * np.exp2(age - level)
             else:

@@ -8,11 +8,12 @@ from recsys.archive import Damaged, read_archive, write_archive
 from recsys.kernel import Array
 
 MODEL_FORMAT = 1
+Parts = dict[str, dict[str, Array]]
 
 
 @dataclass(frozen=True)
 class Model:
-    parts: dict[str, dict[str, Array]]
+    parts: Parts
 
     def encode(self) -> tuple[str, bytes]:
         """Its name and its bytes."""
@@ -26,7 +27,7 @@ class Model:
         names, arrays = read_archive(io.BytesIO(content), f"model {name}", MODEL_FORMAT, list[str])
         if _name(content) != name:
             raise Damaged(f"model {name} is damaged: its content does not match its name")
-        parts: dict[str, dict[str, Array]] = {part: {} for part in names}
+        parts: Parts = {part: {} for part in names}
         for path, array in arrays.items():
             part, key = path.split("/", 1)
             parts[part][key] = array

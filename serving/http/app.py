@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from recsys.errors import Unavailable
+from recsys.errors import FreshrecError
 from recsys.records.lists import LIST_PARAMETERS
 from serving.http.endpoints import Endpoints, json_response
 from serving.http.guard import check_origin
@@ -20,7 +20,7 @@ from serving.lookup.asker import Refused, TimedOut
 from serving.lookup.metrics import ERRORS, REQUEST_SECONDS
 
 Handler = Callable[[Request], Awaitable[Response]]
-_STATUSES = {Unavailable: 503, TimedOut: 504, Refused: 409}
+_STATUSES: dict[type[FreshrecError], int] = {TimedOut: 504, Refused: 409}
 log = logging.getLogger(__name__)
 
 
@@ -57,8 +57,8 @@ class App:
             return
         except Problem as problem:
             response = _problem(problem.status, str(problem))
-        except (Unavailable, TimedOut, Refused) as error:
-            response = _problem(_STATUSES[type(error)], str(error))
+        except FreshrecError as error:
+            response = _problem(_STATUSES.get(type(error), 503), str(error))
         except Exception:
             log.exception("%s failed", scope["path"])
             response = _problem(500, "the service failed: its log has the cause")

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
 from starlette.responses import Response
 
-from recsys.errors import Unavailable
+from recsys.errors import FreshrecError, Unavailable
 from recsys.records.lists import list_query
 from recsys.records.parsing import BatchBuilder, Kind, TooLarge, split_records
 from recsys.records.types import unknown_type_warning
@@ -73,7 +73,7 @@ class Endpoints:
         builder = BatchBuilder(kind, arrival := now())
         builder.add_records(records, arrival)
         batch = builder.batch
-        position = await self._writer.write(batch, len(body))
+        position = await self._writer.write(batch, len(body) + builder.reject_bytes)
         unknown = sorted(set(batch.events.types).difference(self._known_types))
         reply = {
             "accepted": batch.accepted,
@@ -104,7 +104,7 @@ class Endpoints:
         try:
             source_lag, end = await asyncio.to_thread(lambda: (self._source_lag(), self._journal.end()))
             problem = None
-        except Unavailable as error:
+        except FreshrecError as error:
             source_lag, end, problem = None, None, str(error)
         progress = await self._progress()
         status = msgspec.structs.asdict(progress.status) | {

@@ -6,7 +6,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import OffsetSpec
 from kafka.errors import OffsetOutOfRangeError
 
-from streams.cluster import TIMEOUT_MS, Cluster
+from streams.cluster import TIMEOUT_MS, Cluster, TopicId
 from streams.journals.journal import Gap
 
 _MAX_PAYLOAD_BYTES = 32 * 1024 * 1024  # above what the largest accepted message becomes
@@ -26,13 +26,15 @@ class KafkaJournal:
         # An acknowledgement must outlast one broker's death: through a second copy, or else the disk.
         configs |= {"min.insync.replicas": "2"} if cluster.replicas() > 2 else {"flush.messages": "1"}
         cluster.ensure_topic(self._partition.topic, 1, configs)
-        self.id = cluster.describe(self._partition.topic)[0][:12]
+        self._topic_id = TopicId(cluster, self._partition.topic)
+        self.id = self._topic_id.checked()[:12]
         self._lock = threading.Lock()
         self._producer: KafkaProducer | None = None
         self._consumer: KafkaConsumer | None = None
         self._read_through = -1
 
     def append(self, payload: bytes) -> int:
+        self._topic_id.checked()
         with self._lock, self._cluster.reaching():
             self._producer = self._producer or KafkaProducer(
                 **self._cluster.client_options(),
@@ -53,6 +55,7 @@ class KafkaJournal:
                 raise
 
     def read(self, after: int, timeout: float) -> list[tuple[int, bytes]]:
+        self._topic_id.checked()
         with self._cluster.reaching():
             if self._consumer is None:
                 self._consumer = KafkaConsumer(
@@ -74,6 +77,7 @@ class KafkaJournal:
         return [(record.offset + 1, record.value) for record in records]
 
     def end(self) -> int:
+        self._topic_id.checked()
         return self._cluster.offsets([self._partition], OffsetSpec.LATEST)[self._partition]
 
     def trim(self, through: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from recsys.engine import Engine
 from recsys.kernel import Array
+from recsys.models.queries import LIVE_TOLERANCE
 from recsys.state.arrays import grown
 from recsys.state.ids import Ids
 from recsys.state.state import Touched
@@ -17,7 +18,6 @@ from streams.publishing.duty import Duty
 from streams.publishing.shares import Shares
 from streams.publishing.values import Lister, Values
 
-_TOLERANCE = 0.1  # how far a row may have moved and still serve a ranking under load
 _MOVED = 1.1  # a row that grew by this factor is published ahead of the others
 _QUIET_SECONDS = 0.03  # without an entry, after which background work may take its time
 _ACTIVE_USERS = 10_000  # who get a new model at once; the sweep reaches the rest
@@ -90,8 +90,8 @@ class Publisher:
             for values in self._lister.catalog(self._pages):
                 self.shares.write(values)
         self._pages = None
-        worked = self._write(self._lister.rankings(self._users.take_hurried(64), _TOLERANCE))
-        worked |= self._write(self._lister.rankings(self._users.take(128 if quiet else 16), _TOLERANCE))
+        worked = self._write(self._lister.rankings(self._users.take_hurried(64), LIVE_TOLERANCE))
+        worked |= self._write(self._lister.rankings(self._users.take(128 if quiet else 16), LIVE_TOLERANCE))
         if quiet or self._rows_duty.is_due(0.1):
             with self._rows_duty.running():
                 worked |= self._publish_rows(64 if quiet else 4)
@@ -158,7 +158,7 @@ class Publisher:
         users = self._ours(self._state.users, self._by_activity())
         items = self._ours(self._state.items, np.arange(len(self._state.items)))
         for k in range(max((len(users) + 7) // 8, len(items))):
-            rankings = self._lister.rankings(users[8 * k : 8 * k + 8], None if self._is_swept else _TOLERANCE)
+            rankings = self._lister.rankings(users[8 * k : 8 * k + 8], None if self._is_swept else LIVE_TOLERANCE)
             yield rankings | self._lister.neighbours(items[k : k + 1])
 
     def _by_activity(self) -> Array:

@@ -23,7 +23,7 @@ def message(content, kind="events"):
 @pytest.mark.parametrize(
     "spelling",
     [
-        *("2026-03-01T12:00:00Z", "2026-03-01T07:00:00-05:00", " 2026-03-01 12:00 ", "20260301T120000"),
+        *("2026-03-01T12:00:00Z", "2026-03-01T07:00:00-05:00", " 2026-03-01 12:00 ", "20260301T120000", "20260301120000"),
         *(T0, T0 * 1000, T0 * SECOND, float(T0), str(T0), f"{T0}.0", "1.7723664e9"),
     ],
 )
@@ -80,6 +80,16 @@ def test_a_message_may_hold_an_array_or_lines(content):
 )
 def test_an_unreadable_message_is_one_reject(content):
     assert (len(message(content).rejects), message(content).accepted) == (1, 0)
+
+
+@pytest.mark.parametrize("value", [b"NaN", b'"\\ud83d"', b'"\xff"'])
+def test_a_record_that_is_not_strict_json_spares_its_array(value):
+    result = message(b'[%s, {"user": "a", "item": %s}, %s]' % (GOOD, value, GOOD))
+    assert (result.accepted, [reject.index for reject in result.rejects]) == (2, [1])
+
+
+def test_a_cut_array_is_called_invalid_json():
+    assert "not valid JSON" in message(b"[%s, {" % GOOD).rejects[0].reason
 
 
 def test_a_message_with_too_many_records_is_refused_whole():

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 from collections import defaultdict
+from contextlib import closing
 
 import pytest
 import redis
@@ -11,6 +12,7 @@ from confluent_kafka import Producer
 
 from freshrec import Client
 from ops.product import Product
+from streams.cluster import Cluster
 from tests.support import names, scores
 from tests.system.conftest import MANUAL, deployment, eventually, freshrec
 
@@ -89,3 +91,32 @@ def test_a_kafka_topic_can_feed_an_embedded_journal(options, produce):
         produce([{"user": "a", "item": "x"}, {"user": "a", "item": "y"}])
         product.settle(2)
         assert names(Client(product.url).similar("x")) == ["y"]
+
+
+def test_rejects_that_outgrow_their_messages_do_not_block_the_journal(options, kafka):
+    with Product(*options, env=MANUAL) as product:
+        settings = {"compression.type": "gzip", "linger.ms": 500, "batch.size": 5_000_000}
+        producer = Producer({"bootstrap.servers": kafka.address, "message.max.bytes": 5_000_000} | settings)
+        for message in [b"[" + b"1," * 49_999 + b"1]"] * 10 + [b'{"user": "a", "item": "x"}']:
+            producer.produce(f"{options[3]}.events", message, partition=0)
+        producer.flush(30)
+        assert product.settle(1)["rejected"] == 500_000
+
+
+def test_a_recreated_topic_is_read_from_its_start(options, kafka):
+    def produce(count):
+        producer = Producer({"bootstrap.servers": kafka.address})
+        for item in range(count):
+            producer.produce(topic, json.dumps({"user": "a", "item": item}), partition=0)
+        producer.flush(30)
+
+    topic, cluster = f"{options[3]}.events", Cluster(kafka.address, options[3])
+    with Product(*options, env=MANUAL) as product, closing(cluster):
+        produce(100)
+        product.settle(100)
+        with cluster.admin() as admin:
+            admin.delete_topics([topic])
+            eventually(lambda: topic not in admin.list_topics())
+        cluster.ensure_sources(8)
+        produce(50)
+        product.settle(150)

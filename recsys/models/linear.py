@@ -1,0 +1,50 @@
+"""A sparse linear model from the recent history to the next item."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from recsys.config import Config, Count, Positive
+from recsys.kernel import Array
+from recsys.models.products import mix_rows
+from recsys.models.queries import Queries
+from recsys.models.rows import recency_weights
+from recsys.models.scorer import SparseScorer
+from recsys.models.selection import Sparse
+from recsys.state.arrays import grown
+from recsys.state.state import State
+
+
+class LinearConfig(Config, frozen=True, kw_only=True):
+    items: Annotated[int, Meta(ge=1, le=10_000)] = 4_000  # the most chosen lately; the fit is dense in these
+    neighbours: Count = 200  # weights kept for each
+    history: Count = 40
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.9
+    regularization: Positive = 10.0
+
+
+class Linear(SparseScorer):
+    """xᵀB, where x is the decayed history and B its ridge regression onto the next new item.
+
+    Unlike counts, it gives two items that always come together one vote between them. An item outside
+    its chosen few has no weights, and scores 0.
+    """
+
+    def __init__(self, config: LinearConfig, arrays: Mapping[str, Array]) -> None:
+        self._config = config
+        # The last row is empty, and stands for every other item.
+        self._items = np.pad(arrays["neighbours"], ((0, 1), (0, 0)), constant_values=-1)
+        self._values = np.pad(arrays["weights"], ((0, 1), (0, 0)))
+        self._row_of = np.full(arrays["items"].max(initial=0) + 1, len(arrays["items"]), np.int32)
+        self._row_of[arrays["items"]] = np.arange(len(arrays["items"]))
+
+    def spread(self, state: State, queries: Queries) -> Sparse:
+        weights = recency_weights(queries.starts, np.ones(len(queries.items)), self._config.decay, self._config.history)
+        rows = self._rows(state, queries)
+        return Sparse(*mix_rows(queries.starts, rows, weights, self._items, self._values, len(state.items)))
+
+    def _rows(self, state: State, queries: Queries) -> Array:
+        self._row_of = grown(self._row_of, len(state.items), len(self._items) - 1)
+        return self._row_of[queries.items]

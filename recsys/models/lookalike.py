@@ -1,0 +1,128 @@
+"""What was chosen in recent visits that resemble the query."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from recsys.config import Config, Count
+from recsys.kernel import Array, kernel
+from recsys.models.products import Window, around_places
+from recsys.models.queries import VISIT_GAP_SECONDS, Queries
+from recsys.models.scorer import Signals, SparseScorer
+from recsys.models.selection import Sparse, gather
+from recsys.records.values import SECOND
+from recsys.state.state import State
+
+_VISIT_BITS = 15  # one user's events within 2^15 seconds, about nine hours, count as one visit
+_EARLIER_VISIT = 0.3  # the weight of query items from before the current visit
+
+
+class LookalikeConfig(Config, frozen=True, kw_only=True):
+    history: Annotated[int, Meta(ge=1, le=100)] = 20
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.9
+    latest: Annotated[int, Meta(ge=1, le=2_000)] = 200  # choices of each query item that are looked at
+    neighbours: Count = 60
+
+
+class Lookalike(SparseScorer):
+    """Nearest visits. One's similarity is the sum of the query items that it shares, rare and recent ones
+    counting most. It votes with that squared, for the items around the latest that it shares.
+    """
+
+    def __init__(self, config: LookalikeConfig) -> None:
+        self._config = config
+        distance = np.arange(1.0, 41)
+        self._around = Window((distance + 4) ** -0.5, (distance + 4) ** -0.5, VISIT_GAP_SECONDS)
+        self._onward = Window(1 / (distance[:12] + 1), np.zeros(0), 2**32)
+
+    def spread(self, state: State, queries: Queries) -> Sparse:
+        return around_places(state, *self._neighbours(state, queries), self._around)
+
+    def signals(self, state: State, queries: Queries, items: Array) -> Signals:
+        onward = around_places(state, *self._neighbours(state, queries), self._onward)
+        return {"around": self.score(state, queries, items), "onward": gather(*onward, items, len(state.items))}
+
+    def _neighbours(self, state: State, queries: Queries) -> tuple[Array, Array, Array]:
+        config, timelines = self._config, state.histories.of_item
+        query = queries.users, queries.starts, queries.items, queries.times
+        limits = config.history, float(config.decay), config.latest, config.neighbours
+        return queries.memo(
+            (self, "neighbours"),
+            lambda: _nearest_visits(*query, timelines.rows, timelines.values, len(state.log.events), *limits),
+        )
+
+
+@kernel
+def _nearest_visits(
+    users: Array,
+    starts: Array,
+    items: Array,
+    times: Array,
+    rows: Array,
+    timelines: Array,
+    events: int,
+    history: int,
+    decay: float,
+    latest: int,
+    neighbours: int,
+) -> tuple[Array, Array, Array]:
+    """For each query: a step of each nearest visit, and its vote."""
+    out_starts = np.zeros(len(users) + 1, np.int64)
+    places, votes = np.empty(len(users) * neighbours, timelines.dtype), np.empty(len(users) * neighbours)
+    room, slots = history * latest, 1
+    while slots < 2 * room:
+        slots *= 2
+    table = np.zeros(slots, np.int32)  # a hash table of visits' numbers plus one
+    keys, anchors, similarities = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.float32)
+    counted = np.empty(room, np.int32)  # the last query item that each visit was credited with
+    end = 0
+    for b in range(len(users)):
+        table[:] = 0
+        found, total, recency = 0, 0.0, 1.0
+        for k in range(starts[b], min(starts[b + 1], starts[b] + history)):
+            if k > starts[b] and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
+                recency *= _EARLIER_VISIT**0.5
+            row = rows[items[k]]
+            weight = recency * np.log(1 + events / (row.size + 1))
+            total, recency = total + weight, recency * decay
+            now = times[starts[b]] // SECOND >> _VISIT_BITS
+            for place in range(row.start + row.size - 1, row.start + max(row.size - latest, 0) - 1, -1):
+                step = timelines[place]
+                period = np.int64(step.second) >> _VISIT_BITS
+                if step.other == users[b] and period >= now - 1:
+                    continue
+                key = np.int64(step.other) << 20 | period
+                slot = (key * 0x2545F4914F6CDD1D >> 40) & (slots - 1)
+                while table[slot] and keys[table[slot] - 1] != key:
+                    slot = (slot + 1) & (slots - 1)
+                if not table[slot]:
+                    keys[found], anchors[found], similarities[found], counted[found] = key, place, 0, -1
+                    found += 1
+                    table[slot] = found
+                visit = table[slot] - 1
+                if counted[visit] != k:
+                    similarities[visit] += weight
+                    counted[visit] = k
+        floor = _floor(similarities[:found], neighbours)
+        for above in (True, False):  # those that tie at the floor take what room is left
+            for visit in range(found):
+                value = similarities[visit]
+                if (value > floor if above else value == floor) and end - out_starts[b] < neighbours:
+                    places[end], votes[end] = timelines[anchors[visit]], (value / total) ** 2
+                    end += 1
+        out_starts[b + 1] = end
+    return out_starts, places[:end], votes[:end]
+
+
+@kernel
+def _floor(values: Array, n: int) -> np.float32:
+    """The n-th largest, by bisection on its bits: counting vectorises, and a partition does not."""
+    bits, low = values.view(np.int32), np.int32(0)
+    for bit in range(30, -1, -1):
+        trial, count = np.int32(low | (1 << bit)), 0
+        for k in range(len(bits)):
+            count += bits[k] >= trial
+        if count >= n:
+            low = trial
+    return np.int32(low).view(np.float32)

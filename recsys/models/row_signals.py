@@ -1,0 +1,68 @@
+"""Several readings of the same cached rows: by the last item, the visit, and the history at three decay rates."""
+
+import numpy as np
+
+from recsys.kernel import Array, kernel
+from recsys.models.queries import VISIT_GAP_SECONDS, Queries
+from recsys.models.scorer import Signals
+from recsys.records.values import SECOND
+
+_NAMES = ("last", "fast", "medium", "slow", "visit", "visit squares", "most")
+
+
+def row_signals(
+    queries: Queries, history: int, row_items: Array, row_values: Array, wanted: Array, item_count: int
+) -> Signals:
+    query = queries.starts, queries.items, queries.likings, queries.times
+    return dict(zip(_NAMES, _read_rows(*query, history, row_items, row_values, wanted, item_count), strict=True))
+
+
+@kernel
+def _read_rows(
+    starts: Array,
+    items: Array,
+    likings: Array,
+    times: Array,
+    history: int,
+    row_items: Array,
+    row_values: Array,
+    wanted: Array,
+    item_count: int,
+) -> Array:
+    size, width = wanted.shape
+    signals = np.empty((7, size, width), np.float32)
+    places = np.zeros(item_count + 1, np.uint16)  # place 0 takes whatever is not wanted, which saves a branch
+    sums = np.empty((width + 1, 7), np.float32)
+    hits, values = np.empty(row_items.shape[1] + 1, np.uint16), np.empty(row_items.shape[1] + 1, np.float32)
+    for b in range(size):
+        for place in range(width):
+            places[wanted[b, place] + 1] = place + 1
+        places[0] = 0
+        sums[:] = 0
+        visit = 1.0
+        for age in range(min(starts[b + 1] - starts[b], history)):
+            k = starts[b] + age
+            if age and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
+                visit = 0.0
+            last, fast = np.float32(age == 0), np.float32(0.6**age * likings[k])
+            medium, slow = np.float32(0.88**age * likings[k]), np.float32(0.99**age * likings[k])
+            now, fading = np.float32(visit), np.float32(0.95**age)
+            found, row = 0, items[k]
+            for column in range(row_items.shape[1]):
+                hits[found] = places[np.uint32(row_items[row, column] + 1)]
+                values[found] = row_values[row, column]
+                found += hits[found] != 0
+            for hit in range(found):
+                place, value = hits[hit], values[hit]
+                sums[place, 0] += last * value
+                sums[place, 1] += fast * value
+                sums[place, 2] += medium * value
+                sums[place, 3] += slow * value
+                sums[place, 4] += now * value
+                sums[place, 5] += now * value * abs(value)
+                sums[place, 6] = max(sums[place, 6], fading * value)
+        for place in range(width):
+            places[wanted[b, place] + 1] = 0
+            for signal in range(7):
+                signals[signal, b, place] = sums[place + 1, signal]
+    return signals

@@ -1,0 +1,89 @@
+"""What the ranker knows of an item and a query apart from any source's opinion."""
+
+import numpy as np
+
+from recsys.kernel import Array, kernel
+from recsys.models.popularity import decayed
+from recsys.models.queries import VISIT_GAP_SECONDS, Queries
+from recsys.models.scorer import Signals
+from recsys.records.values import SECOND
+from recsys.state.state import State
+from recsys.state.trends import PACES
+
+_OF_ITEMS = ("choices", "age", "age in events", "idle", "idle in events", "rating")
+_COMPARED = ("popularity against recent", "age against recent")
+_OF_QUERIES = ("history", "visit", "user idle", "user idle in events", "last gap", "last liking", "recent popularity")
+_DECAY = 0.7
+
+
+def context_signals(state: State, queries: Queries, items: Array) -> Signals:
+    timelines, histories = state.histories.of_item, state.histories.of_user
+    query = queries.users, queries.starts, queries.items, queries.likings, queries.times
+    now = state.clock, len(state.log.events)
+    planes = _describe(*query, timelines.rows, timelines.values, histories.rows, histories.values, state.confidences.item_ratings, *now, items)
+    return dict(zip((*_OF_ITEMS, *_COMPARED, *_OF_QUERIES), planes, strict=True))
+
+
+def trend_signals(state: State, queries: Queries, items: Array) -> Signals:
+    trends = state.trends
+    nows = {speed: state.clock / half_life for speed, half_life in trends.half_lives.items()}
+    nows |= {pace: len(state.log.events) / half_life for pace, half_life in PACES.items()}
+    everyone = np.zeros(len(queries), np.int32)
+    signals = {f"trend {speed}": decayed(levels, everyone, items, nows[speed]) for speed, levels in trends.overall.items()}
+    if len(state.catalog.segments):
+        for speed, levels in trends.by_segment.items():
+            signals[f"segment {speed}"] = decayed(levels, queries.segments, items, nows[speed])
+    return signals
+
+
+@kernel
+def _describe(
+    users: Array,
+    starts: Array,
+    items: Array,
+    likings: Array,
+    times: Array,
+    item_rows: Array,
+    timelines: Array,
+    user_rows: Array,
+    histories: Array,
+    ratings: Array,
+    clock: int,
+    events: int,
+    wanted: Array,
+) -> Array:
+    """NaN stands for what is not known."""
+    out = np.full((15, *wanted.shape), np.nan, np.float32)
+    second = clock // SECOND
+    for b in range(len(wanted)):
+        first, length = starts[b], starts[b + 1] - starts[b]
+        popularity = born = weights = 0.0
+        for age in range(min(length, 10)):
+            row, weight = item_rows[items[first + age]], _DECAY**age
+            if row.size:
+                popularity += weight * np.log(row.size + 1.0)
+                born += weight * np.log(events - timelines[row.start].event + 1.0)
+                weights += weight
+        usual_size, usual_age = np.exp(popularity / weights), np.exp(born / weights)
+        for place in range(wanted.shape[1]):
+            item = wanted[b, place]
+            row = item_rows[item]
+            out[0, b, place], out[6, b, place] = row.size, (row.size + 1) / usual_size
+            if row.size:
+                oldest, latest = timelines[row.start], timelines[row.start + row.size - 1]
+                out[1, b, place], out[2, b, place] = second - oldest.second, events - oldest.event
+                out[3, b, place], out[4, b, place] = second - latest.second, events - latest.event
+                out[5, b, place] = ratings[item, 0] / ratings[item, 1]
+                out[7, b, place] = (events - oldest.event) / usual_age
+        visit = min(length, 1)
+        while visit < length and times[first + visit - 1] - times[first + visit] <= VISIT_GAP_SECONDS * SECOND:
+            visit += 1
+        out[8, b], out[9, b], out[14, b] = length, visit, usual_size
+        if length:
+            out[10, b], out[13, b] = (clock - times[first]) / SECOND, likings[first]
+        if length > 1:
+            out[12, b] = (times[first] - times[first + 1]) / SECOND
+        if users[b] >= 0 and user_rows[users[b]].size:
+            row = user_rows[users[b]]
+            out[11, b] = events - 1 - histories[row.start + row.size - 1].event
+    return out

@@ -1,0 +1,28 @@
+"""The one feature function, for training and for serving. A model finds its features by name."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from recsys.kernel import Array
+from recsys.models.queries import Queries
+from recsys.models.scorer import Scorer, Signals
+from recsys.pipeline.context import context_signals, trend_signals
+from recsys.state.state import State
+
+
+class Features(NamedTuple):
+    opinions: Signals  # higher is better, so each is also given relative to the best candidate's
+    context: Signals
+
+
+def features(state: State, queries: Queries, items: Array, scorers: Mapping[str, Scorer]) -> Features:
+    opinions = trend_signals(state, queries, items)
+    context = context_signals(state, queries, items)
+    for name, scorer in scorers.items():
+        if detailed := getattr(scorer, "signals", None):
+            for label, signal in detailed(state, queries, items).items():
+                is_context = label.startswith(("value of", "gap in", "since", "count"))
+                (context if is_context else opinions)[f"{name}: {label}"] = signal
+        else:
+            opinions[name] = scorer.score(state, queries, items)
+    return Features(opinions, context)

@@ -1,0 +1,42 @@
+"""Whether a new model may replace what is serving, judged on events that neither has seen."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from recsys.engine import Engine
+from recsys.models.queries import LIVE_TOLERANCE
+from recsys.training.replay import Question
+
+
+def compare(new: Engine, serving: Engine, questions: Iterable[Question]) -> dict[str, Any]:
+    """The new model is no worse unless it trails by more than the standard error of the difference.
+
+    The measure is NDCG over the whole list, which is far steadier than over the top ten.
+    """
+    users, places = [], []
+    for question in questions:
+        users.append(question.users[0])
+        places.append([_place(engine, question) for engine in (new, serving)])
+    if not places:
+        return {"questions": 0, "no_worse": True}
+    gains = 1 / np.log2(np.array(places) + 2)
+    differences = gains[:, 0] - gains[:, 1]
+    by_user = np.bincount(np.unique(users, return_inverse=True)[1], differences - differences.mean())
+    error = np.sqrt((by_user**2).sum()) / len(differences)
+    top = (gains * (np.array(places) < 10)).mean(axis=0)
+    return {
+        "questions": len(places),
+        "ndcg": {"new": round(float(gains[:, 0].mean()), 4), "serving": round(float(gains[:, 1].mean()), 4)},
+        "ndcg@10": {"new": round(float(top[0]), 4), "serving": round(float(top[1]), 4)},
+        "standard_error": round(float(error), 4),
+        "no_worse": bool(differences.mean() >= -error),
+    }
+
+
+def _place(engine: Engine, question: Question) -> float:
+    lists = engine.rank(question.users, question.allowed, LIVE_TOLERANCE)
+    shown = lists.items[0][question.is_repeat | ~lists.own[0]]
+    places = np.flatnonzero(shown == question.item)
+    return float(places[0]) if len(places) else np.inf

@@ -1,0 +1,73 @@
+"""Fits the ranker in Keras, with a listwise softmax loss."""
+
+from typing import Any
+
+import numpy as np
+
+from recsys.kernel import Array
+from recsys.pipeline.ranker import inputs
+from recsys.training.keras_setup import load_keras
+from recsys.training.rows import WIDTH, Rows
+
+UNITS = (64, 32)
+BATCH = 64
+EPOCHS = 6
+MIN_STEPS = 300
+RATE, DECAY = 4e-3, 0.3
+
+
+def train_ranker(rows: Rows) -> dict[str, Array]:
+    scaling = _scaling(rows)
+    count = len(rows.weights)
+    values = np.empty((count, WIDTH, len(rows.raw) + len(rows.best)), np.float32)
+    for first in range(0, count, 64):
+        last = min(first + 64, count)
+        values[first:last] = inputs(rows.raw, rows.best, scaling, first, last).T.reshape(last - first, WIDTH, -1)
+    network = _fit(values, rows.offsets, rows.weights / rows.weights.mean())
+    arrays = {"opinions": np.array(rows.opinions), "context": np.array(rows.context), "scaling": scaling}
+    for k, layer in enumerate(network.layers):
+        arrays[f"weights{k}"], arrays[f"biases{k}"] = layer.get_weights()
+    return arrays
+
+
+def _scaling(rows: Rows) -> Array:
+    """Each feature's unit, which is a small value of it, then its mean and deviation once squashed."""
+    sample = np.ascontiguousarray(rows.raw[:, :: max(rows.raw.shape[1] // 1000, 1)])
+    scaling = np.tile(np.array([1, 0, 64], np.float32), (len(sample), 1))
+    for signal, values in enumerate(np.abs(sample)):
+        if (values > 1e-20).any():
+            scaling[signal, 0] = max(np.quantile(values[values > 1e-20], 0.25), np.nanmax(values) * 1e-5)
+    squashed = 64 * inputs(sample, rows.best[:0], scaling, 0, sample.shape[1])
+    for signal, known in enumerate(~np.isnan(sample.reshape(len(sample), -1))):
+        values = squashed[signal, known] if known.any() else np.zeros(1)
+        # A feature that never varied here must not matter if it does later.
+        scaling[signal, 1:] = values.mean(dtype=np.float64), values.std() if np.ptp(values) > 1e-4 else 1e30
+    return scaling
+
+
+def _fit(values: Array, offsets: Array, weights: Array) -> Any:
+    tf, keras = load_keras()
+    count, _, features = values.shape
+    steps = max(EPOCHS * count // BATCH, MIN_STEPS)
+    dense = [(units, "relu") for units in UNITS] + [(1, None)]
+    layers = [
+        keras.layers.Dense(units, activation, kernel_initializer=keras.initializers.GlorotUniform(seed))
+        for seed, (units, activation) in enumerate(dense)
+    ]
+    network = keras.Sequential([keras.Input((features,)), *layers])
+    schedule = keras.optimizers.schedules.CosineDecay(RATE, steps)
+    optimizer = keras.optimizers.AdamW(schedule, weight_decay=DECAY)
+    optimizer.build(network.trainable_variables)
+
+    @tf.function
+    def step(values: Any, offsets: Any, weights: Any) -> None:
+        with tf.GradientTape() as tape:
+            logits = tf.reshape(network(tf.reshape(values, (-1, features))), (-1, WIDTH)) + offsets
+            loss = tf.reduce_mean(weights * (tf.reduce_logsumexp(logits, axis=1) - logits[:, 0]))
+        optimizer.apply(tape.gradient(loss, network.trainable_variables), network.trainable_variables)
+
+    rng = np.random.default_rng(0)
+    order = np.concatenate([rng.permutation(count) for _ in range(steps * BATCH // count + 1)])
+    for batch in order[: steps * BATCH].reshape(steps, BATCH):
+        step(values[batch], offsets[batch], weights[batch])
+    return network

@@ -1,0 +1,67 @@
+"""The log again, in time order, so that each question is asked with only what came before it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsys.kernel import Array
+from recsys.state.snapshot import Snapshot
+from recsys.state.state import State
+
+_CHUNK = 1_000_000
+_REPEATS_SHARE = 0.2  # of the questions, at most
+
+
+class Question(NamedTuple):
+    """An event that is about to happen."""
+
+    users: Array  # its user, as a batch of one
+    item: int
+    weight: float
+    is_repeat: bool
+    allowed: Array
+
+
+class Replay:
+    """`state` starts with the ids and attributes of the original, and with none of its events."""
+
+    def __init__(self, original: State) -> None:
+        snapshot = Snapshot.of(original)
+        self.state = snapshot._replace(events=snapshot.events[:0]).restore(original.config)
+        self.events = snapshot.events[np.argsort(snapshot.events["time"], kind="stable")]
+        self.state.log.reserve(len(self.events))
+        confidences = original.confidences
+        weights = confidences.weights_of(self.events)
+        choices = np.flatnonzero(weights > 0)
+        first_choice = np.full(len(original.log.pairs), -1)
+        first_choice[self.events["pair"][choices[::-1]]] = choices[::-1]
+        self._is_first = first_choice[self.events["pair"]] == np.arange(len(self.events))
+        self._is_repurchase = (weights > 0) & confidences.are_purchases(self.events) & ~self._is_first
+        self._weights = np.sqrt(weights)
+
+    def place_after(self, event: Any) -> int:
+        """The place just after a stored event or, if it is held no more, after all of its time."""
+        first, last = (int(np.searchsorted(self.events["time"], event["time"], side)) for side in ("left", "right"))
+        tied = self.events[first:last]
+        same = np.flatnonzero((tied["user"] == event["user"]) & (tied["item"] == event["item"]))
+        return first + int(same[-1]) + 1 if len(same) else last
+
+    def advance(self, to: int) -> None:
+        while (done := len(self.state.log.events)) < to:
+            self.state.add_rows(self.events[done : min(to, done + _CHUNK)].copy())
+
+    def questions(self, start: int, stop: int, most: int) -> Iterator[Question]:
+        """First contacts and repeat purchases, thinned evenly. The state stands just before each."""
+        repeats = _thinned(start + np.flatnonzero(self._is_repurchase[start:stop]), int(most * _REPEATS_SHARE))
+        firsts = _thinned(start + np.flatnonzero(self._is_first[start:stop]), most - len(repeats))
+        gone_at = self.state.catalog.gone_at[: len(self.state.items)]
+        for place in np.union1d(firsts, repeats).tolist():
+            self.advance(place)
+            event = self.events[place : place + 1]
+            is_repeat, allowed = not self._is_first[place], gone_at > event["time"][0]
+            yield Question(event["user"], int(event["item"][0]), self._weights[place], is_repeat, allowed)
+
+
+def _thinned(places: Array, most: int) -> Array:
+    return places if len(places) <= most else places[np.linspace(0, len(places) - 1, most).astype(int)]
