@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup lock demo stack test lint bench
+.PHONY: setup lock demo stack test lint bench accuracy
 
 setup: .venv/.dev
 
@@ -40,3 +40,6 @@ lint: setup
 # These two variables would hold OpenBLAS to another processor's kernels.
 bench: setup .venv/.bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+accuracy: setup .venv/.bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.accuracy $(ARGS)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from freshrec.evaluate.command import evaluate
 from recsys.errors import FreshrecError
 
 if TYPE_CHECKING:
@@ -131,6 +132,9 @@ def import_(
 def train(url: Url = _URL, as_json: AsJson = False) -> None:
     """Retrain now, wait, and print the report."""
     _show(_client(url).train(), as_json)
+
+
+app.command()(evaluate)
 
 
 @app.command()

@@ -1,0 +1,1 @@
+"""`freshrec evaluate`: its options, its files, and what it prints."""

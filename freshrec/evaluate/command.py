@@ -1,0 +1,80 @@
+"""The command's options. It imports the rest only when it runs, so that `--help` starts quickly."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+REPORT = Path("freshrec-report.html")
+
+
+def evaluate(
+    file: Annotated[Path, Argument(help="Events: CSV or JSON Lines, gzipped or not.")],
+    items: Annotated[Path | None, Option(help="A file of items.")] = None,
+    users: Annotated[Path | None, Option(help="A file of users.")] = None,
+    protocol: Annotated[str, Option(help="replay or leave-one-out.")] = "replay",
+    model: Annotated[
+        list[str] | None, Option(help="A model to score beside popular; repeatable.", show_default="default")
+    ] = None,
+    config: Annotated[Path | None, Option(envvar="FRESHREC_CONFIG", help="A TOML file of settings.")] = None,
+    options: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="An option, such as related.shrinkage=5; repeatable."),
+    ] = None,
+    questions: Annotated[
+        int | None, Option(min=1, help="Ask at most this many.", show_default="5000 in replay, else all")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="For the order of equal times, and for the intervals.")] = 0,
+    keep_order: Annotated[bool, Option("--keep-order", help="Do not shuffle equal times.")] = False,
+    repeats: Annotated[bool, Option("--repeats", help="Recommend and score repurchases too.")] = False,
+    save_split: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the training rows and questions for your recommender.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Score your recommender's answers to a saved split.")
+    ] = None,
+    candidates: Annotated[
+        str | None, Option(metavar="50,100,200", help="Score default with each number of candidates.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="The HTML report.", show_default=f"{REPORT}, unless --json")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score models on your own log, offline, beside the best-sellers and your own recommender."""
+    import json
+
+    from freshrec.evaluate import output
+    from freshrec.evaluate.baseline import read_baseline, write_split
+    from freshrec.evaluate.options import check_writable, engine_config, sweep_sizes
+    from freshrec.evaluate.reading import read_log
+    from recsys.evaluation.comparison import Comparison
+    from recsys.evaluation.protocols import Rules, protocol_named
+
+    split_of, engine = protocol_named(protocol), engine_config(config, options or [])
+    comparison = Comparison(engine, model or [engine.model], sweep_sizes(candidates))
+    if report := report or (None if as_json else REPORT):
+        check_writable(report, [file, items, users, config, baseline])
+
+    output.note(f"Reading {file}")
+    split = split_of(
+        read_log(file, items, users, engine, output.note), Rules(seed, keep_order, repeats, questions)
+    )
+    lists = read_baseline(baseline, split, output.note) if baseline else None
+    if save_split:
+        write_split(save_split, split, [file, items, users, baseline])
+        output.note(f"The split is in {save_split}. Answer its questions.csv, and pass that as --baseline.")
+    with output.progress(len(split.questions)) as progress:
+        summary = comparison.run(split, lists, progress)
+    output.note_failed_trainings(summary)
+
+    title, facts = f"{file.name}: {protocol}", output.describe(split)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        output.show(title, facts, summary)
+    if report:
+        from freshrec.evaluate.report import write_report
+
+        write_report(report, title, facts, summary)
+        output.note(f"The report is in {report}.")
