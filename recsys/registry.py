@@ -9,19 +9,21 @@ import msgspec
 from recsys.config import Config, EngineConfig
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
+from recsys.models.content import Category, Content
 from recsys.models.counts import Cooccurrence, Probability
 from recsys.models.factors import Als, AlsConfig
+from recsys.models.linear import Linear, LinearConfig
+from recsys.models.lookalike import Lookalike, LookalikeConfig
 from recsys.models.own import Again
 from recsys.models.popularity import Popular, Trending, TrendingConfig
 from recsys.models.related import Bought, Related, RelatedConfig
 from recsys.models.scorer import Scorer
 from recsys.models.sequence import Next, NextConfig, Session, SessionConfig
-from recsys.models.content import Category, Content
-from recsys.models.linear import Linear, LinearConfig
-from recsys.models.lookalike import Lookalike, LookalikeConfig
-from recsys.training.linear import train_linear
+from recsys.models.towers import Towers, TowersConfig
 from recsys.state.state import State
 from recsys.training.als import train_als
+from recsys.training.linear import train_linear
+from recsys.training.towers import train_towers
 
 Arrays = Mapping[str, Array]
 Trainer = Callable[[State, Any, Arrays | None], dict[str, Array]]
@@ -49,6 +51,7 @@ MODELS: dict[str, Spec] = {
     "popular": Spec(Popular),
     "again": Spec(Again),
     "als": Spec(Als, AlsConfig(), train_als),
+    "two-tower": Spec(Towers, TowersConfig(), train_towers),
     "linear": Spec(Linear, LinearConfig(), train_linear),
 }
 

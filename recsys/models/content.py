@@ -191,7 +191,8 @@ def _number_gaps(starts: Array, items: Array, numbers: Array, wanted: Array) -> 
     for b in range(len(wanted)):
         total = weights = 0.0
         for age in range(min(starts[b + 1] - starts[b], 10)):
-            if not np.isnan(number := numbers[items[starts[b] + age]]):
+            number = numbers[items[starts[b] + age]]
+            if not np.isnan(number):
                 total, weights = total + 0.7**age * number, weights + 0.7**age
         for place in range(wanted.shape[1]):
             number = numbers[wanted[b, place]]

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from recsys.config import EngineConfig
 from recsys.engine import Engine
@@ -51,7 +52,7 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     if replay.state.graph.diagonal.any() and gate_from - rows_from >= _MIN_ROWS:
         with _timed(seconds, "first fit"):
             start = _fit(replay.state, config, earlier)
-        with _timed(seconds, "rows"):
+        with _timed(seconds, "rows"), _one_thread():
             engine = _engine(replay.state, config, Model(start))
             rows = collect_rows(engine, replay.questions(rows_from, gate_from, config.ranker_questions))
         report["ranker"] = {"questions": rows.asked, "rows": len(rows.weights)}
@@ -71,7 +72,7 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     parts[_CUTS] = {"first": replay.events[[max(rows_from - 1, 0)]], "second": replay.events[[gate_from - 1]]}
     model = Model(parts)
 
-    with _timed(seconds, "gate"):
+    with _timed(seconds, "gate"), _one_thread():
         engines = _engine(replay.state, config, model), _engine(replay.state, config, serving)
         verdict = compare(*engines, replay.questions(gate_from, len(replay.events), _GATE_QUESTIONS))
     promoted = verdict.pop("no_worse")
@@ -101,6 +102,11 @@ def _engine(state: State, config: EngineConfig, model: Model | None) -> Engine:
     if model:
         engine.use("", model)
     return engine
+
+
+def _one_thread() -> threadpool_limits:
+    """For one query at a time, BLAS's threads only wait for each other."""
+    return threadpool_limits(1, "blas")
 
 
 @contextmanager
