@@ -44,9 +44,9 @@ class Factors:
 
 
 class Neighbours:
-    def __init__(self, kind: type, neighbours: int) -> None:
-        self.settings = f"{neighbours} neighbours"
-        self._model = kind(K=neighbours, num_threads=1)
+    def __init__(self, kind: type, **options: float) -> None:
+        self.settings = ", ".join(f"{name} {value:g}" for name, value in options.items())
+        self._model = kind(**options, num_threads=1)
 
     def fit(self, matrix: csr_matrix) -> None:
         self._model.fit(matrix.astype(np.float64), show_progress=False)
@@ -58,9 +58,12 @@ class Neighbours:
 
 
 GRIDS = {
-    "implicit-als": lambda: [Factors(32, 10, 3), Factors(64, 60, 10)],
-    "implicit-cosine": lambda: [Neighbours(CosineRecommender, k) for k in (20, 200)],
-    "implicit-bm25": lambda: [Neighbours(BM25Recommender, k) for k in (20, 200)],
+    "implicit-als": lambda: [Factors(64, 60, 10), Factors(128, 30, 40)],
+    "implicit-cosine": lambda: [Neighbours(CosineRecommender, K=k) for k in (20, 200)],
+    "implicit-bm25": lambda: [
+        Neighbours(BM25Recommender, K=k, K1=k1, B=b)
+        for k, k1, b in ((20, 1.2, 0.75), (200, 1.2, 0.75), (200, 100, 0.8))
+    ],
 }
 
 

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from recsys.evaluation.protocols import Split
 from recsys.evaluation.systems import DEPTH, Asked, Reply, System
@@ -38,6 +39,7 @@ def run(
         lambda: Answers(np.full((len(users), DEPTH), -1, np.int32))
     )
     trainings: list[list[dict[str, Any]]] = [[] for _ in systems]
+    blas = ThreadpoolController().select(user_api="blas")
     for batch in _batches(split.known):
         known = int(split.known[batch.start])
         while due and due[0] <= known:
@@ -53,9 +55,10 @@ def run(
         met = np.where(users[batch] < len(state.users), users[batch], -1).astype(np.int32)
         asked = Asked(range(batch.start, batch.stop), met, int(split.times[batch.start]), split.rules.repeats)
         for system, reports in zip(systems, trainings, strict=True):
-            started = perf_counter()
-            replies = system.answer(asked)
-            seconds = (perf_counter() - started) / len(met) / len(replies)
+            with blas.limit(limits=1):  # threads only slow products this small, by far on a busy machine
+                started = perf_counter()
+                replies = system.answer(asked)
+                seconds = (perf_counter() - started) / len(met) / len(replies)
             for name, reply in replies.items():
                 _record(results[name], batch, reply, targets)
                 results[name].seconds.append(seconds)

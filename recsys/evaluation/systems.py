@@ -11,6 +11,7 @@ from recsys.errors import FreshrecError
 from recsys.kernel import Array
 from recsys.models.queries import LIVE_TOLERANCE, user_queries
 from recsys.pipeline.lists import Lists
+from recsys.records.lists import ListQuery
 from recsys.registry import DEFAULT, needs_training
 from recsys.state.state import State
 from recsys.training.model import Model
@@ -70,7 +71,13 @@ class Served:
         shown &= places < DEPTH
         items = np.full((len(shown), DEPTH), -1, np.int32)
         items[shown.nonzero()[0], places[shown]] = lists.items[shown]
-        return {self._name: Reply(items, lists if self._config.model == DEFAULT else None)}
+        if self._config.model != DEFAULT:
+            return {self._name: Reply(items)}
+        if (strangers := asked.users < 0).any():  # the service has one list for all whom it has not met
+            entries = self._engine.answer(ListQuery(kind="recommendations", n=DEPTH), asked.time).items
+            items[strangers] = -1
+            items[strangers, : len(entries)] = self._engine.state.items.known([each.item for each in entries])
+        return {self._name: Reply(items, lists)}
 
     def _use(self, model: Model | None) -> None:
         if model is not None and model is not self.serving:
