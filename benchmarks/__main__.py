@@ -12,8 +12,8 @@ from benchmarks.synthetic import SIZES
 from ops.server import LaunchError
 
 # Each names a module with `baseline(rig)` and `measure(rig, baseline)`. They run in this order:
-# `als` before the product is up, and those that add events last.
-NAMES = ["als", "catchup", "lookups", "freshness", "ingest"]
+# `als` and `nearest` before the product is up, and those that add events last.
+NAMES = ["als", "nearest", "catchup", "lookups", "freshness", "ingest"]
 
 
 def run(rig: Rig, names: list[str], figures: list[Figure]) -> None:

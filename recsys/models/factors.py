@@ -10,11 +10,14 @@ from msgspec import Meta
 from recsys.config import Config, Count, Positive
 from recsys.kernel import Array, vector_kernel
 from recsys.models.least_squares import solve_rows, whitening
+from recsys.models.nearest import Index, build_index
 from recsys.models.queries import Queries
-from recsys.models.selection import Top, top_of_dense
+from recsys.models.selection import Sparse, Top, top_of_dense, top_of_sparse
 from recsys.state.state import State
 
 _FOLD_IN_STEPS = 12
+_INDEXES = {False: "index", True: "similarity_index"}  # by whether the queries are single items
+_SAMPLE = 200  # queries by which an index is tuned
 
 
 class FactorConfig(Config, frozen=True, kw_only=True):
@@ -25,7 +28,11 @@ class FactorScorer(ABC):
     """An item without a vector is never proposed, and scores 0. Nor is any proposed for a zero query."""
 
     def __init__(self, config: FactorConfig, arrays: Mapping[str, Array]) -> None:
-        self._config = config
+        self._indexes = {
+            single: Index(arrays, name)
+            for single, name in _INDEXES.items()
+            if name in arrays and arrays[f"{name}.size"] >= config.approximate_from
+        }
 
     @abstractmethod
     def item_vectors(self, state: State) -> Array: ...
@@ -43,8 +50,14 @@ class FactorScorer(ABC):
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         vectors, items = self._vectors(state, queries)
-        top = top_of_dense(vectors @ items.T, queries, n)
-        top.items[top.scores == 0] = -1
+        index = self._indexes.get(queries.of_single_items)
+        wanted, allowed = n + np.diff(queries.blocked_starts), queries.allowed[: len(items)]
+        found = index.search(vectors, wanted, allowed, self.moved()) if index else None
+        top = _best_found(vectors, items, *found, queries, n) if found else None
+        # A filter can shut out everything near a query, and so leave its list short.
+        if top is None or vectors[top.items[:, -1] < 0].any():
+            top = top_of_dense(vectors @ items.T, queries, n)
+            top.items[top.scores == 0] = -1
         return top
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
@@ -91,6 +104,33 @@ class Als(FactorScorer):
         width = (0,) * vectors.shape[1]
         solve_rows(starts, queries.items[known], extra, self._white, vectors, _FOLD_IN_STEPS, width)
         return vectors
+
+
+def build_indexes(vectors: Array, queries: Array, similarity_vectors: Array) -> dict[str, Array]:
+    """The arrays by which a FactorScorer searches a large catalogue. `queries` are typical users' vectors."""
+    if not (np.isfinite(vectors).all() and np.isfinite(similarity_vectors).all()):
+        return {}  # the run reports that it diverged
+    arrays = build_index(_INDEXES[False], vectors, _sample(queries))
+    return arrays | build_index(_INDEXES[True], similarity_vectors, _sample(similarity_vectors))
+
+
+def als_indexes(users: Array, items: Array, regularization: float) -> dict[str, Array]:
+    lower, inverse = whitening(items, regularization)
+    return build_indexes(items @ inverse.T, _sample(users) @ lower, unit_rows(items))
+
+
+def _sample(vectors: Array) -> Array:
+    present = vectors.any(axis=1).nonzero()[0]
+    return vectors[present[:: len(present) // _SAMPLE + 1]]
+
+
+def _best_found(vectors: Array, items: Array, found: Array, always: Array, queries: Queries, n: int) -> Top:
+    """Exact scores decide among each query's `found` items and those that are `always` in the running."""
+    scores = np.hstack([_dots(vectors, items, found), vectors @ items[always].T])
+    numbers = np.hstack([found, np.broadcast_to(always, (len(found), len(always)))])
+    kept = scores != 0
+    starts = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
+    return top_of_sparse(Sparse(starts, numbers[kept], scores[kept]), queries, n)
 
 
 def unit_rows(vectors: Array) -> Array:

@@ -28,13 +28,13 @@ class TowersConfig(FactorConfig, frozen=True, kw_only=True):
     layers: Annotated[tuple[_Width, ...], Meta(min_length=1)] = (256, 128, 32)
     embedding: _Width = 32
     loss: Literal["softmax", "sigmoid", "squared"] = "softmax"
-    temperature: Positive = 0.1
+    temperature: Positive = 0.08
     id_dropout: Annotated[float, Meta(ge=0, le=1)] = 0.15  # 1 learns from attributes alone
-    learning_rate: Positive = 0.003
+    learning_rate: Positive = 0.002
     embedding_rate: Positive = 0.1
-    batch: Annotated[int, Meta(ge=2, le=8_192)] = 512
-    passes: Positive = 3.0
-    max_examples: Count = 3_000_000
+    batch: Annotated[int, Meta(ge=2, le=8_192)] = 1_024
+    passes: Positive = 6.0
+    max_examples: Count = 4_000_000
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
 
 
@@ -89,7 +89,7 @@ class Towers(FactorScorer):
         self._item_terms = Vocabulary.decode(arrays["item_vocabulary"])
         user_terms = Vocabulary.decode(arrays["user_vocabulary"])
         self._user_rows = lru_cache(4_096)(lambda encoded: user_terms.find(msgspec.json.decode(encoded)))
-        self._loss = str(arrays["loss"])
+        self._loss = arrays["loss"].tobytes().decode()
         self._catalog: Catalog | None = None
 
     def item_vectors(self, state: State) -> Array:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from recsys.kernel import Array
-from recsys.models.factors import AlsConfig
+from recsys.models.factors import AlsConfig, als_indexes
 from recsys.models.least_squares import solve_rows, whitening
 from recsys.state.state import State
 
@@ -26,8 +26,11 @@ def train_als(state: State, config: AlsConfig, previous: Mapping[str, Array] | N
     shape = len(state.users), len(state.items)
     matrix = csr_array((extra, (pairs["user"][held], pairs["item"][held])), shape=shape)
     start = previous["items"] if previous and previous["items"].shape[1] == config.factors else None
-    _, items = fit_als(matrix, config.factors, config.regularization, config.iterations, start=start)
-    return {"items": items, "regularization": np.array(config.regularization)}
+    users, items = fit_als(matrix, config.factors, config.regularization, config.iterations, start=start)
+    indexes = (
+        als_indexes(users, items, config.regularization) if len(items) >= config.approximate_from else {}
+    )
+    return {"items": items, "regularization": np.array(config.regularization), **indexes}
 
 
 def fit_als(

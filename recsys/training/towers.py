@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from recsys.kernel import Array
+from recsys.models.factors import build_indexes
 from recsys.models.towers import Tower, TowersConfig, digests, encode_items
 from recsys.models.towers_inputs import POOLS, Bags, term_bags
 from recsys.models.towers_vocabulary import Vocabulary
@@ -14,8 +15,9 @@ from recsys.training.towers_embeddings import Embeddings, select, unpool
 from recsys.training.towers_examples import Batch, Examples
 
 Arrays = Mapping[str, Array]
-_WARM_PACE = 0.6
 _RAMP_STEPS = 10
+_SHALLOW_SHARE = 0.75
+_FEW_STEPS = 200  # too few to repay compiling a second kind of step
 
 
 def train_towers(state: State, config: TowersConfig, previous: Arrays | None) -> dict[str, Array]:
@@ -25,7 +27,7 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
     design = np.array([POOLS, config.embedding, *config.layers])
     if previous and not (
         np.array_equal(previous["design"], design)
-        and str(previous["loss"]) == config.loss
+        and previous["loss"].tobytes().decode() == config.loss
         and len(previous["ids"]) <= len(state.items)
     ):
         previous = None
@@ -37,23 +39,26 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
     network = Network(config, examples.labels, rng)
     if previous:
         network.load(previous)
-    peak = _WARM_PACE if 2 * seen >= len(state.log.events) else 1.0
+    # The embeddings need most of the steps, and learn as well through the skip path alone.
+    shallow = 0 if previous or len(plan) < _FEW_STEPS else _SHALLOW_SHARE * len(plan)
     for step, batch in enumerate(examples.batches(plan, rng)):
-        pace = peak * min((step + 1) / _RAMP_STEPS, 1) * min(2 * (1 - step / len(plan)), 1)
+        pace = min((step + 1) / _RAMP_STEPS, 1) * min(2 * (1 - step / len(plan)), 1)
         users, items = inputs.read(batch)
-        gradients = network.step(users, items, batch.columns, batch.targets, pace)
+        gradients = network.step(users, items, batch.columns, batch.targets, pace, step >= shallow)
         inputs.learn(batch, *gradients, pace * config.embedding_rate)
 
     arrays = network.export() | inputs.export()
     described = inputs.item_bags.pool(arrays["item_terms"])
     vectors, content = encode_items(Tower(arrays, "item"), arrays["ids"], described)
+    if len(vectors) >= config.approximate_from:
+        arrays |= build_indexes(vectors, Tower(arrays, "user")(users), content)  # with the last batch's users
     return arrays | {
         "inputs": arrays["ids"] + described,
         "vectors": vectors,
         "content": content,
         "digests": digests(state.catalog.items, len(state.items)),
         "design": design,
-        "loss": np.array(config.loss),
+        "loss": np.frombuffer(config.loss.encode(), np.uint8),
         "events": np.array(len(state.log.events)),
     }
 

@@ -10,15 +10,14 @@ from recsys.kernel import Array, kernel
 from recsys.models.queries import MAX_QUERY_EVENTS
 from recsys.models.towers import TowersConfig
 from recsys.models.towers_inputs import HISTORY, Bags, history_bags
-
 from recsys.state.state import State
 
 MASKED = -1e4
 _IMPRESSIONS = ("impression", "shown")
 _MIN_STEPS = 60
+_MIN_BATCH = 64
 _MAX_PASSES = 50
-_WARM_SHARE = 0.27  # of a cold start's examples, at most
-_RECENT = 0.5
+_WARM_SHARE = 0.18  # of a cold start's examples, at most
 
 
 class Batch(NamedTuple):
@@ -46,12 +45,15 @@ class Examples:
         ends = np.empty(len(events), np.int32)
         ends[by_user] = np.cumsum(chosen[by_user], dtype=np.int32) - chosen[by_user]
 
-        wanted, labels = chosen, chosen
+        # Repeats stay in the histories, but as targets they would teach little beyond "the same again".
+        first = np.zeros(len(events), np.bool_)
+        first[choices[np.unique(events["pair"][choices], return_index=True)[1]]] = True
+        wanted, labels = first, chosen
         if loss == "squared":
             wanted, labels = ~np.isnan(events["rating"]), events["rating"]
         elif loss == "sigmoid":
             shown = np.array([name in _IMPRESSIONS for name in state.confidences.type_ids.names], np.bool_)
-            wanted = chosen | state.log.pairs["disliked"][events["pair"]] | (shown[events["type"]] & ~held)
+            wanted = first | state.log.pairs["disliked"][events["pair"]] | (shown[events["type"]] & ~held)
         self.events = in_time[wanted[in_time]]
         if not len(self.events):
             needed = "ratings" if loss == "squared" else "interactions"
@@ -64,18 +66,17 @@ class Examples:
 
     def plan(self, config: TowersConfig, seen: int, rng: np.random.Generator) -> Array:
         """(steps, batch) example numbers, for a model that has learned from the first `seen` events."""
-        count, size = len(self.events), min(config.batch, len(self.events))
+        count = len(self.events)
+        size = min(config.batch, count, max(count // _MIN_STEPS, _MIN_BATCH))
         new = (self.events >= seen).nonzero()[0]
         least = min(_MIN_STEPS * size, _MAX_PASSES * count)
         budget = min(max(config.passes * count, least), config.max_examples)
         if 2 * len(new) > count:
             whole, rest = divmod(int(budget), count)
             parts = [rng.permutation(count) for _ in range(whole)]
-            order = np.concatenate([count - 1 - rng.permutation(rest), *parts])
-            # The last steps go to the latest events, since those are most like the next.
-            order = order[np.argsort(rng.random(len(order)) + _RECENT * order / count)]
+            order = np.concatenate([count - 1 - rng.permutation(rest), *parts])  # a part pass is the latest
         else:
-            budget = min(max(1.5 * config.passes * len(new), least / 2), _WARM_SHARE * budget)
+            budget = min(max(config.passes * len(new), least / 2), _WARM_SHARE * budget)
             # Some old examples keep the rest of the catalogue from being forgotten.
             fresh = np.resize(rng.permutation(new), int(min(0.7 * budget, config.passes * len(new))))
             order = rng.permutation(np.append(fresh, rng.integers(count, size=int(budget) + 1 - len(fresh))))

@@ -1,6 +1,7 @@
 """The two Keras networks and their training step. Importing this loads TensorFlow."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def build_tower(side: str, blocks: int, config: TowersConfig, rng: np.random.Gen
         layer = keras.layers.Dense(units, None if last else "relu", kernel_initializer=start, name=str(depth))
         hidden = layer(hidden)
     skip = keras.layers.Dense(config.layers[-1], use_bias=False, kernel_initializer="zeros", name="skip")
-    outputs = keras.layers.UnitNormalization()(hidden + skip(inputs))
+    outputs = keras.layers.UnitNormalization(name="unit")(hidden + skip(inputs))
     skip.set_weights([np.tile(np.eye(config.embedding, config.layers[-1]), (blocks, 1)) / blocks])
     return keras.Model(inputs, outputs, name=side)
 
@@ -52,19 +53,23 @@ class Network:
         ]
         self._optimizer = keras.optimizers.Adam(config.learning_rate, beta_2=0.99)
         self._optimizer.build(self._trained)
-        matrix = tf.TensorSpec([None, None])
-        signature = [matrix, matrix, tf.TensorSpec([None], tf.int32), tf.TensorSpec(None), tf.TensorSpec([])]
-        self._compiled = tf.function(self._step, autograph=False).get_concrete_function(*signature)
+        self._compiled: dict[bool, Any] = {}
 
     def step(
-        self, users: Array, items: Array, columns: Array, targets: Array, pace: float
+        self, users: Array, items: Array, columns: Array, targets: Array, pace: float, deep: bool
     ) -> tuple[Array, Array]:
         """Learns from one batch, at `pace` times the learning rate. Returns the gradients of both inputs.
 
         User b is paired with `items[columns[b]]`. `targets` are the softmax's offsets, or else the labels.
+        Until the first `deep` step the dense layers give zero, so a step can skip them and cost half.
         """
+        if deep not in self._compiled:
+            matrix, places = tf.TensorSpec([None, None]), tf.TensorSpec([None], tf.int32)
+            signature = matrix, matrix, places, tf.TensorSpec(None), tf.TensorSpec([])
+            function = tf.function(partial(self._step, deep), autograph=False)
+            self._compiled[deep] = function.get_concrete_function(*signature)
         arguments = map(tf.convert_to_tensor, (users, items, columns, targets, np.float32(pace)))
-        of_users, of_items = self._compiled(*arguments)
+        of_users, of_items = self._compiled[deep](*arguments)
         return np.asarray(of_users), np.asarray(of_items)
 
     def load(self, arrays: Mapping[str, Array]) -> None:
@@ -79,14 +84,22 @@ class Network:
             "bias": np.array(self._bias.numpy() * self._spread + self._mean, np.float32),
         }
 
-    def _step(self, users: Tensor, items: Tensor, columns: Tensor, targets: Tensor, pace: Tensor) -> Tensor:
+    def _step(
+        self, deep: bool, users: Tensor, items: Tensor, columns: Tensor, targets: Tensor, pace: Tensor
+    ) -> Tensor:
         with tf.GradientTape() as tape:
             tape.watch([users, items])
-            loss = self._loss(self.user(users), self.item(items), columns, targets)
-        gradients = tape.gradient(loss, [users, items, *self._trained])
+            vectors = [
+                tower(inputs) if deep else tower.get_layer("unit")(tower.get_layer("skip")(inputs))
+                for tower, inputs in ((self.user, users), (self.item, items))
+            ]
+            loss = self._loss(vectors[0], vectors[1], columns, targets)
+        of_users, of_items, *gradients = tape.gradient(loss, [users, items, *self._trained])
         self._optimizer.learning_rate = pace * self._config.learning_rate
-        self._optimizer.apply(gradients[2:], self._trained)
-        return gradients[:2]
+        self._optimizer.apply_gradients(
+            [pair for pair in zip(gradients, self._trained, strict=True) if pair[0] is not None]
+        )
+        return of_users, of_items
 
     def _loss(self, users: Tensor, items: Tensor, columns: Tensor, targets: Tensor) -> Tensor:
         if self._config.loss == "softmax":

@@ -1,0 +1,68 @@
+"""Approximate search against exact search."""
+
+import numpy as np
+import pytest
+
+from recsys.models.factors import Als, AlsConfig, unit_rows
+from recsys.models.nearest import Index, build_index
+from recsys.models.queries import item_queries, user_queries
+from recsys.training.als import train_als
+from recsys.training.model import Model
+from tests.support import random_events, state_of
+
+CONFIG = AlsConfig(factors=16, regularization=1, iterations=4, approximate_from=1_000)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    state = state_of(random_events(0, 30_000, 1_000, 4_000))
+    arrays = Model.decode(*Model({"als": train_als(state, CONFIG, None)}).encode()).parts["als"]
+    return state, Als(CONFIG, arrays), Als(AlsConfig(), arrays)
+
+
+@pytest.mark.parametrize("ask", [user_queries, item_queries])
+@pytest.mark.parametrize("every", [1, 2])
+def test_it_finds_most_of_the_exact_list_with_exact_scores(trained, ask, every):
+    state, approximate, exact = trained
+    allowed = np.arange(len(state.items)) % every == 0
+    queries = ask(state, np.arange(100), allowed)
+    top, best = approximate.candidates(state, queries, 100), exact.candidates(state, queries, 100)
+    assert 0.9 < np.mean([np.isin(a, b) for a, b in zip(best.items, top.items, strict=True)]) < 1
+    assert top.scores == pytest.approx(exact.score(state, queries, top.items), abs=1e-5)
+    assert allowed[top.items].all()
+    for row, own in zip(top.items, np.split(queries.blocked, queries.blocked_starts[1:-1]), strict=True):
+        assert len(set(row) - set(own)) == 100
+
+
+def test_a_narrow_filter_is_searched_exactly(trained):
+    state, approximate, exact = trained
+    queries = user_queries(state, np.arange(50), np.arange(len(state.items)) % 20 == 0)
+    assert (
+        approximate.candidates(state, queries, 50).items == exact.candidates(state, queries, 50).items
+    ).all()
+
+
+def test_a_filter_that_shuts_out_all_that_is_near_still_fills_the_list(trained):
+    state, approximate, _ = trained
+    vectors = approximate.similarity_vectors(state)
+    queries = item_queries(state, np.array([0]), vectors @ vectors[0] < np.median(vectors @ vectors[0]))
+    assert (approximate.candidates(state, queries, 100).items >= 0).all()
+
+
+def test_an_unknown_user_and_an_empty_batch_get_nothing(trained):
+    state, approximate, _ = trained
+    for users in (np.array([-1]), np.zeros(0)):
+        queries = user_queries(state, users, np.ones(len(state.items), bool))
+        assert (approximate.candidates(state, queries, 10).items == -1).all()
+
+
+def test_moved_and_newer_items_are_left_to_exact_search():
+    vectors = unit_rows(np.random.default_rng(0).standard_normal((1_000, 8), np.float32))
+    index = Index(build_index("index", vectors, vectors[:50]), "index")
+    found, always = index.search(vectors[[3, 7]], np.array([5, 5]), np.ones(1_002, bool), np.array([7], "i4"))
+    assert found[0, 0] == 3 and 7 not in found
+    assert always.tolist() == [7, 1_000, 1_001]
+
+
+def test_a_small_catalogue_has_no_index():
+    assert set(train_als(state_of(random_events(0)), CONFIG, None)) == {"items", "regularization"}
