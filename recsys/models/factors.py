@@ -120,7 +120,7 @@ def als_indexes(users: Array, items: Array, regularization: float) -> dict[str, 
 
 
 def _sample(vectors: Array) -> Array:
-    present = vectors.any(axis=1).nonzero()[0]
+    present = np.flatnonzero(vectors.any(axis=1))
     return vectors[present[:: len(present) // _SAMPLE + 1]]
 
 

@@ -46,13 +46,15 @@ class Index:
 
         faiss.omp_set_num_threads(1)  # holds for the calling thread alone, so it is set each time
         bitmap = np.packbits(open_, bitorder="little")
-        selector = faiss.IDSelectorBitmap(bitmap) if share < 1 else None
+        selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+        options = faiss.SearchParametersIVF()
+        if share < 1:
+            options.sel = selector  # a bare pointer: the two names above keep it alive
         # Queries go in groups by size, so that one user who owns thousands of items slows nobody else.
         sizes = (wanted // _SPARE + 2) * _SPARE
         found = np.full((len(queries), sizes.max(initial=0)), -1, np.int32)
         for size in np.unique(sizes).tolist():
-            probes = round(self._probes / share * max(size / (2 * _AT), 1))
-            options = faiss.SearchParametersIVF(nprobe=probes, sel=selector)
+            options.nprobe = round(self._probes / share * max(size / (2 * _AT), 1))
             found[sizes == size, :size] = self._index.search(queries[sizes == size], size, params=options)[1]
         return found, always
 
