@@ -1,4 +1,4 @@
-"""Opens the journal, the store and the shelf that the settings name."""
+"""Opens the journal, the store and the shared folder that the settings name."""
 
 import fcntl
 from functools import cached_property
@@ -13,7 +13,7 @@ from streams.journals.journal import Journal
 
 if TYPE_CHECKING:
     from streams.cluster import Cluster
-    from streams.shelf import Shelf
+    from streams.folder import Folder
 
 _LOCK_SECONDS = 3  # time for the children of a killed parent to go
 
@@ -64,10 +64,10 @@ class Backends:
         return SqliteStore(self.directory)
 
     @cached_property
-    def shelf(self) -> "Shelf":
-        from streams.shelf import Shelf
+    def folder(self) -> "Folder":
+        from streams.folder import Folder
 
-        return Shelf(self._settings.shared or str(self.directory), self.journal.id)
+        return Folder(self._settings.shared or str(self.directory), self.journal.id)
 
     def source_lag(self) -> int:
         return self.cluster.source_lag(self.journal.id) if self.cluster else 0

@@ -138,6 +138,26 @@ app.command()(evaluate)
 
 
 @app.command()
+def models(
+    rollback: Annotated[
+        bool, Option("--rollback", help="Go back to the model before the active one.")
+    ] = False,
+    to: Annotated[str | None, Option(help="Go to this version, or to `blend` for no model.")] = None,
+    url: Url = _URL,
+    as_json: AsJson = False,
+) -> None:
+    """List the training runs and their models, or roll back."""
+    from freshrec.terminal import runs_table
+
+    if rollback or to:
+        _show(_client(url).rollback(to), as_json)
+    elif as_json:
+        _show(_client(url).models(), as_json)
+    else:
+        print("\n".join(runs_table(**_client(url).models())))
+
+
+@app.command()
 def status(url: Url = _URL, as_json: AsJson = False) -> None:
     """Show what a running service holds, and how far behind it is."""
     _show(_client(url).status(), as_json)

@@ -227,6 +227,14 @@ class Client:
         """Retrain now, and return the report once that is done."""
         return self._read(self._request("POST", "/v1/train", patience=LONG_CALL_SECONDS), dict)
 
+    def models(self) -> dict[str, Any]:
+        """The `serving` model's name, and the reports of the training `runs`, oldest first."""
+        return self._read(self._request("GET", "/v1/models"), dict)
+
+    def rollback(self, to: str | None = None) -> dict[str, Any]:
+        """Serve a stored model, or "blend" for none. By default, the one that the active model replaced."""
+        return self._read(self._request("POST", "/v1/models/rollback", 60, params=_given(to=to)), dict)
+
     def verify(self) -> dict[str, Any]:
         """Compare the live state with a recomputation, and return the report."""
         return self._read(self._request("POST", "/v1/verify", patience=LONG_CALL_SECONDS), dict)

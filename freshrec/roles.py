@@ -27,6 +27,7 @@ def worker(settings: Settings) -> None:
 
     from recsys.warmup import warm_up
     from streams.loop import Loop
+    from streams.shelf import Shelf
     from streams.worker import run_worker
 
     backends = Backends(settings)
@@ -35,7 +36,7 @@ def worker(settings: Settings) -> None:
         backends.claim_sole_worker()
     _serve_metrics(settings)
     warm_up(settings.engine)
-    loop = Loop(journal, store, backends.shelf, settings.engine, settings.snapshot_minutes * 60)
+    loop = Loop(journal, store, Shelf(backends.folder), settings.engine, settings.snapshot_minutes * 60)
     threadpool_limits(1, "blas")  # its products are small, and idle BLAS threads spin
     sys.setswitchinterval(0.001)  # an event passes through several threads, each waiting for the GIL
     _calm_collector()
@@ -46,11 +47,16 @@ def worker(settings: Settings) -> None:
 
 
 def trainer(settings: Settings) -> None:
+    from streams.reports import Reports
     from streams.trainer import Trainer
 
     stop, backends = stop_on_signals(), Backends(settings)
     schedule = Trainer(
-        backends.store, backends.journal.id, settings.training, lambda: Child("training", settings).result()
+        backends.store,
+        backends.journal,
+        Reports(backends.folder),
+        settings.training,
+        lambda: Child("training", settings).result(),
     )
     _serve_metrics(settings)
     schedule.serve(stop)
@@ -58,10 +64,11 @@ def trainer(settings: Settings) -> None:
 
 def training(settings: Settings) -> dict[str, Any]:
     os.nice(10)
+    from streams.shelf import Shelf
     from streams.training_run import run_training
 
     backends = Backends(settings)
-    return run_training(backends.journal, backends.shelf, settings.engine)
+    return run_training(backends.journal, Shelf(backends.folder), settings.engine)
 
 
 def lookup(settings: Settings, backends: Backends, listener: socket.socket, stop: threading.Event) -> None:

@@ -22,3 +22,17 @@ def outline(report: Mapping[str, Any], indent: str = "") -> Iterator[str]:
             yield f"{label:24} {'yes' if value else 'no'}"
         elif value is not None:
             yield f"{label:24} {f'{value:,}' if isinstance(value, int) else printable(str(value))}"
+
+
+def runs_table(serving: str | None, runs: list[dict[str, Any]]) -> Iterator[str]:
+    yield f"Serving: {serving or 'the fixed blend'}"
+    if runs:
+        yield f"\n{'Version':14}{'Trained (UTC)':21}{'Events':>11}{'NDCG@10':>9}{'Before':>8}  State"
+    for run in runs:
+        state = run.get("error") or ("worse, so dropped" if not run["promoted"] else "stored")
+        if run["promoted"] and (run["model"] == serving or not run["stored"]):
+            state = "serving" if run["model"] == serving else "deleted"
+        scores = run.get("gate", {}).get("ndcg@10")
+        judged = f"{scores['new']:9.4f}{scores['serving']:8.4f}" if scores else " " * 17
+        events = f"{run['events']:,}" if "events" in run else ""
+        yield f"{run['model'] or '-':14}{run['time'][:19]:21}{events:>11}{judged}  {printable(state)}"

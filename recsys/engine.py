@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.models.queries import item_queries, user_queries
 from recsys.pipeline.lists import Lists
@@ -9,7 +10,6 @@ from recsys.pipeline.pipeline import Pipeline
 from recsys.records.lists import Answer, ListQuery, Recommendation, proposing, short_score
 from recsys.records.values import iso
 from recsys.registry import RANKER, SEGMENT_TRENDING, SIMILARITIES, TRENDING, live_scorers, trained_scorers
-from recsys.config import EngineConfig
 from recsys.state.state import State
 from recsys.training.model import Model
 
@@ -26,10 +26,10 @@ class Engine:
         self._scorers = self._live
         self.pipeline = Pipeline(self._scorers, self._config)
 
-    def use(self, name: str, model: Model) -> None:
-        self._scorers = self._live | trained_scorers(self._config, model.parts)
-        self.pipeline = Pipeline(self._scorers, self._config, model.parts.get(RANKER))
-        self.model = name
+    def use(self, name: str | None, model: Model) -> None:
+        scorers = self._live | trained_scorers(self._config, model.parts)
+        self.pipeline = Pipeline(scorers, self._config, model.parts.get(RANKER))
+        self._scorers, self.model = scorers, name
 
     def available(self, time: int, categories: list[str] | None = None) -> Array:
         """By item: whether it is available at `time`, and in one of `categories` if any are given."""

@@ -138,4 +138,8 @@ def live_scorers(config: EngineConfig) -> dict[str, Scorer]:
 
 
 def trained_scorers(config: EngineConfig, parts: Mapping[str, Arrays]) -> dict[str, Scorer]:
-    return {name: MODELS[name].build(model_config(name, config), arrays) for name, arrays in parts.items() if name in MODELS}
+    return {
+        name: MODELS[name].build(model_config(name, config), arrays)
+        for name, arrays in parts.items()
+        if name in MODELS
+    }

@@ -29,7 +29,15 @@ class Train(Struct, tag=True):
     pass
 
 
-Subject = List | Profile | Verify | Ping | Train
+class Models(Struct, tag=True):
+    pass
+
+
+class Rollback(Struct, tag=True):
+    to: str | None
+
+
+Subject = List | Profile | Verify | Ping | Train | Models | Rollback
 
 
 class Question(Struct):

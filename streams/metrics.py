@@ -21,7 +21,9 @@ RECORDS = _counter(
 PUBLISHED = _counter(
     "freshrec_lists_published_total", "Lists written to the store.", "kind", ("user", "item", "trending")
 )
-TRAINING_RUNS = _counter("freshrec_training_runs_total", "Training runs.", "outcome", ("done", "failed"))
+TRAINING_RUNS = _counter(
+    "freshrec_training_runs_total", "Training runs.", "outcome", ("promoted", "worse", "failed")
+)
 MESSAGES = Counter("freshrec_kafka_messages_total", "Kafka messages journaled.")
 EVENTS = _gauge("freshrec_events", "Interactions held.")
 UNKNOWN_TYPE_EVENTS = _gauge("freshrec_unknown_type_events", "Interactions held whose type has no weight.")

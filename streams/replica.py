@@ -8,6 +8,7 @@ from recsys.engine import Engine
 from recsys.errors import FreshrecError
 from recsys.records.entries import Batch, decode_entries
 from recsys.state.state import Touched
+from recsys.training.model import Model
 from serving.layout import WorkerStatus
 from streams import metrics
 from streams.shelf import Shelf
@@ -42,7 +43,11 @@ class Replica:
         """Switches to the active model, and says whether it did. One that cannot be read changes nothing."""
         activation = self.state.activation
         if activation is None or activation.model == self.engine.model:
+            self._model_error = None
             return False
+        if activation.model is None:
+            self.engine.use(None, Model({}))
+            return True
         if self._tried[0] == activation.model and time.monotonic() < self._tried[1] + _MODEL_RETRY_SECONDS:
             return False
         self._tried, self._model_error = (activation.model, time.monotonic()), None

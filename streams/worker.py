@@ -57,11 +57,12 @@ async def _run_intake(
     intake = Intake(cluster, journal)
     app = intake.app
 
+    unfollowed: set[int] | None = None  # the latest partitions, until the shares follow them
+
     async def follow_partitions(_app: Any, assigned: set[Any], **_: Any) -> None:
         nonlocal unfollowed
         unfollowed = {tp.partition for tp in assigned if tp.topic == cluster.events_topic}
 
-    unfollowed: set[int] | None = None
     if shared:
         app.on_partitions_assigned.connect(follow_partitions)  # type: ignore[arg-type]
     starting = asyncio.ensure_future(app.start())

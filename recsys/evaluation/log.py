@@ -33,7 +33,7 @@ class Log:
         state = State(config)
         state.apply(list(catalog))
         described = len(state.users), len(state.items)
-        rows = state._number(events.events, events.arrival)
+        rows = state.number(events.events, events.arrival)
         rows["note"] = -1
         timed = np.ones(len(rows), np.bool_)
         timed[events.events.unstated] = False

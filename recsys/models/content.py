@@ -23,9 +23,17 @@ class Content(SparseScorer):
 
     def spread(self, state: State, queries: Queries) -> Sparse:
         index = term_index(state)
-        limits = (96, _SEARCHED_FOR_ONE_ITEM) if queries.of_single_items else (_SEARCHED_TERMS, _SEARCHED_ITEMS)
-        starts, terms, _ = _strongest_terms(index, queries, _DECAYS["recent"], limits[0], index.is_category | True)
-        return Sparse(*_search(queries.starts, queries.items, starts, terms, *index.by_item, *index.by_term[:2], limits[1]))
+        limits = (
+            (96, _SEARCHED_FOR_ONE_ITEM) if queries.of_single_items else (_SEARCHED_TERMS, _SEARCHED_ITEMS)
+        )
+        starts, terms, _ = _strongest_terms(
+            index, queries, _DECAYS["recent"], limits[0], index.is_category | True
+        )
+        return Sparse(
+            *_search(
+                queries.starts, queries.items, starts, terms, *index.by_item, *index.by_term[:2], limits[1]
+            )
+        )
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         return self._cosines(term_index(state), queries, items)[0]
@@ -36,7 +44,9 @@ class Content(SparseScorer):
         if len(index.by_item[1]):
             signals = dict(zip((*_DECAYS, "most"), self._cosines(index, queries, items), strict=True))
         for field in index.number_fields:
-            values, gaps = _number_gaps(queries.starts, queries.items, index.numbers(field, len(state.items)), items)
+            values, gaps = _number_gaps(
+                queries.starts, queries.items, index.numbers(field, len(state.items)), items
+            )
             signals |= {f"value of {field}": values, f"gap in {field}": gaps}
         return signals
 
@@ -60,7 +70,9 @@ class Category(SparseScorer):
             levels = state.trends.overall["slow"][0]
             self._leaders = _leaders(np.flatnonzero(index.is_category), *index.by_term[:2], levels)
             self._version = index.version, events
-        starts, terms, weights = _strongest_terms(index, queries, _DECAYS["lasting"], _FAVOURITES, index.is_category)
+        starts, terms, weights = _strongest_terms(
+            index, queries, _DECAYS["lasting"], _FAVOURITES, index.is_category
+        )
         return Sparse(*mix_rows(starts, self._row_of[terms], weights, *self._leaders, len(state.items)))
 
 
@@ -72,7 +84,14 @@ def _strongest_terms(
 
 @kernel
 def _strongest(
-    starts: Array, items: Array, decay: float, term_starts: Array, terms: Array, values: Array, eligible: Array, n: int
+    starts: Array,
+    items: Array,
+    decay: float,
+    term_starts: Array,
+    terms: Array,
+    values: Array,
+    eligible: Array,
+    n: int,
 ) -> tuple[Array, Array, Array]:
     out_starts = np.zeros(len(starts), np.int64)
     chosen, weights = np.empty(n * len(starts), np.int32), np.empty(n * len(starts))
@@ -102,7 +121,9 @@ def _strongest(
 
 
 @kernel
-def _profile(history: Array, decays: Array, term_starts: Array, terms: Array, values: Array, sums: Array) -> None:
+def _profile(
+    history: Array, decays: Array, term_starts: Array, terms: Array, values: Array, sums: Array
+) -> None:
     """Adds the history's vectors to a column of `sums` for each decay."""
     for column in range(len(decays)):
         weight = 1.0
@@ -138,14 +159,20 @@ def _search(
     room = 0
     for term in searched:
         room += min(item_starts[term + 1] - item_starts[term], newest)
-    out_starts, found, scores = np.zeros(len(starts), np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
+    out_starts, found, scores = (
+        np.zeros(len(starts), np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.float32),
+    )
     sums, taken = np.zeros((len(item_starts), 1), np.float32), np.zeros(len(term_starts), np.bool_)
     decays, end = np.array([0.7]), 0
     for b in range(len(starts) - 1):
         history = items[starts[b] : min(starts[b + 1], starts[b] + _HISTORY)]
         _profile(history, decays, term_starts, terms, values, sums)
         for term in searched[searched_starts[b] : searched_starts[b + 1]]:
-            for item in holders[max(item_starts[term], item_starts[term + 1] - newest) : item_starts[term + 1]]:
+            for item in holders[
+                max(item_starts[term], item_starts[term + 1] - newest) : item_starts[term + 1]
+            ]:
                 if not taken[item]:
                     total = np.float32(0)
                     for k in range(term_starts[item], term_starts[item + 1]):
@@ -161,7 +188,14 @@ def _search(
 
 @kernel
 def _cosines(
-    starts: Array, items: Array, decays: Array, term_starts: Array, terms: Array, values: Array, term_count: int, wanted: Array
+    starts: Array,
+    items: Array,
+    decays: Array,
+    term_starts: Array,
+    terms: Array,
+    values: Array,
+    term_count: int,
+    wanted: Array,
 ) -> Array:
     """For each decay, the wanted items' dot products with the profile; then their strongest shared term."""
     out = np.zeros((4, *wanted.shape), np.float32)
@@ -179,7 +213,12 @@ def _cosines(
                     second += value * sums[term, 1]
                     third += value * sums[term, 2]
                     most = max(most, value * sums[term, 0])
-                out[0, b, place], out[1, b, place], out[2, b, place], out[3, b, place] = first, second, third, most
+                out[0, b, place], out[1, b, place], out[2, b, place], out[3, b, place] = (
+                    first,
+                    second,
+                    third,
+                    most,
+                )
         _forget(history, term_starts, terms, sums)
     return out
 

@@ -22,7 +22,8 @@ class LinearConfig(Config, frozen=True, kw_only=True):
     neighbours: Count = 200  # weights kept for each
     history: Count = 40
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.9
-    regularization: Positive = 10.0
+    regularization: Positive = 100.0
+    dropout: Positive = 0.3
 
 
 class Linear(SparseScorer):
@@ -41,7 +42,9 @@ class Linear(SparseScorer):
         self._row_of[arrays["items"]] = np.arange(len(arrays["items"]))
 
     def spread(self, state: State, queries: Queries) -> Sparse:
-        weights = recency_weights(queries.starts, np.ones(len(queries.items)), self._config.decay, self._config.history)
+        weights = recency_weights(
+            queries.starts, np.ones(len(queries.items)), self._config.decay, self._config.history
+        )
         rows = self._rows(state, queries)
         return Sparse(*mix_rows(queries.starts, rows, weights, self._items, self._values, len(state.items)))
 

@@ -41,7 +41,10 @@ class Lookalike(SparseScorer):
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         onward = around_places(state, *self._neighbours(state, queries), self._onward)
-        return {"around": self.score(state, queries, items), "onward": gather(*onward, items, len(state.items))}
+        return {
+            "around": self.score(state, queries, items),
+            "onward": gather(*onward, items, len(state.items)),
+        }
 
     def _neighbours(self, state: State, queries: Queries) -> tuple[Array, Array, Array]:
         config, timelines = self._config, state.histories.of_item
@@ -74,7 +77,11 @@ def _nearest_visits(
     while slots < 2 * room:
         slots *= 2
     table = np.zeros(slots, np.int32)  # a hash table of visits' numbers plus one
-    keys, anchors, similarities = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.float32)
+    keys, anchors, similarities = (
+        np.empty(room, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room, np.float32),
+    )
     counted = np.empty(room, np.int32)  # the last query item that each visit was credited with
     end = 0
     for b in range(len(users)):

@@ -14,7 +14,9 @@ def row_signals(
     queries: Queries, history: int, row_items: Array, row_values: Array, wanted: Array, item_count: int
 ) -> Signals:
     query = queries.starts, queries.items, queries.likings, queries.times
-    return dict(zip(_NAMES, _read_rows(*query, history, row_items, row_values, wanted, item_count), strict=True))
+    return dict(
+        zip(_NAMES, _read_rows(*query, history, row_items, row_values, wanted, item_count), strict=True)
+    )
 
 
 @kernel

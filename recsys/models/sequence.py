@@ -67,5 +67,7 @@ class Session(RowScorer):
         rows = along_histories(state, items, self._window, self._latest)
         choices = state.histories.of_item.rows["size"]
         followed = np.minimum(choices[items], self._latest) + 3
-        rows.values[:] /= np.repeat(followed, np.diff(rows.starts)) * np.sqrt(np.sqrt(choices[rows.items] + 3))
+        rows.values[:] /= np.repeat(followed, np.diff(rows.starts)) * np.sqrt(
+            np.sqrt(choices[rows.items] + 3)
+        )
         return rows

@@ -59,9 +59,13 @@ class TermIndex:
                 owners.append(item)
                 added.append(held)
         self._followed = len(changed)
-        self.number_fields = sorted(field for field, _ in self._number_counts.most_common(_USED_NUMBER_FIELDS))
+        self.number_fields = sorted(
+            field for field, _ in self._number_counts.most_common(_USED_NUMBER_FIELDS)
+        )
         if owners:
-            self._terms_of.append(np.repeat(owners, [len(each) for each in added]).astype(np.int32), np.concatenate(added))
+            self._terms_of.append(
+                np.repeat(owners, [len(each) for each in added]).astype(np.int32), np.concatenate(added)
+            )
             new = [name.startswith(_CATEGORY) for name in self._terms.names[len(self.is_category) :]]
             self.is_category = np.append(self.is_category, np.array(new, np.bool_))
             self._weigh(len(state.items))

@@ -12,7 +12,15 @@ from recsys.state.trends import PACES
 
 _OF_ITEMS = ("choices", "age", "age in events", "idle", "idle in events", "rating")
 _COMPARED = ("popularity against recent", "age against recent")
-_OF_QUERIES = ("history", "visit", "user idle", "user idle in events", "last gap", "last liking", "recent popularity")
+_OF_QUERIES = (
+    "history",
+    "visit",
+    "user idle",
+    "user idle in events",
+    "last gap",
+    "last liking",
+    "recent popularity",
+)
 _DECAY = 0.7
 
 
@@ -20,7 +28,16 @@ def context_signals(state: State, queries: Queries, items: Array) -> Signals:
     timelines, histories = state.histories.of_item, state.histories.of_user
     query = queries.users, queries.starts, queries.items, queries.likings, queries.times
     now = state.clock, len(state.log.events)
-    planes = _describe(*query, timelines.rows, timelines.values, histories.rows, histories.values, state.confidences.item_ratings, *now, items)
+    planes = _describe(
+        *query,
+        timelines.rows,
+        timelines.values,
+        histories.rows,
+        histories.values,
+        state.confidences.item_ratings,
+        *now,
+        items,
+    )
     return dict(zip((*_OF_ITEMS, *_COMPARED, *_OF_QUERIES), planes, strict=True))
 
 
@@ -29,7 +46,10 @@ def trend_signals(state: State, queries: Queries, items: Array) -> Signals:
     nows = {speed: state.clock / half_life for speed, half_life in trends.half_lives.items()}
     nows |= {pace: len(state.log.events) / half_life for pace, half_life in PACES.items()}
     everyone = np.zeros(len(queries), np.int32)
-    signals = {f"trend {speed}": decayed(levels, everyone, items, nows[speed]) for speed, levels in trends.overall.items()}
+    signals = {
+        f"trend {speed}": decayed(levels, everyone, items, nows[speed])
+        for speed, levels in trends.overall.items()
+    }
     if len(state.catalog.segments):
         for speed, levels in trends.by_segment.items():
             signals[f"segment {speed}"] = decayed(levels, queries.segments, items, nows[speed])
@@ -76,7 +96,9 @@ def _describe(
                 out[5, b, place] = ratings[item, 0] / ratings[item, 1]
                 out[7, b, place] = (events - oldest.event) / usual_age
         visit = min(length, 1)
-        while visit < length and times[first + visit - 1] - times[first + visit] <= VISIT_GAP_SECONDS * SECOND:
+        while (
+            visit < length and times[first + visit - 1] - times[first + visit] <= VISIT_GAP_SECONDS * SECOND
+        ):
             visit += 1
         out[8, b], out[9, b], out[14, b] = length, visit, usual_size
         if length:

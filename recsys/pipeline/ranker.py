@@ -39,7 +39,10 @@ class Ranker:
 def best_opinions(opinions: Array, items: Array, own: Array) -> Array:
     """(opinions, queries): the largest value that each gives to a candidate that is new to the user."""
     best = np.zeros(opinions.shape[:2], np.float32)
-    bits, most = opinions.view(np.int32), best.view(np.int32)  # positive floats sort as their bits, which vectorise
+    bits, most = (
+        opinions.view(np.int32),
+        best.view(np.int32),
+    )  # positive floats sort as their bits, which vectorise
     for b in range(len(items)):
         mask = -((items[b] >= 0) & ~own[b]).astype(np.int32)
         for signal in range(len(opinions)):
@@ -77,7 +80,9 @@ def inputs(raw: Array, best: Array, scaling: Array, first: int, last: int) -> Ar
                 target = out[count + signal, start : start + width]
                 for place in range(width):
                     share = source[place] * per_best
-                    target[place] = np.float32(3) * min(max(share, -one), np.float32(2)) if share == share else zero
+                    target[place] = (
+                        np.float32(3) * min(max(share, -one), np.float32(2)) if share == share else zero
+                    )
     return out
 
 

@@ -57,7 +57,7 @@ class Batch(Struct, tag="batch", omit_defaults=True):
 class Activation(Struct, tag="activation"):
     """Makes a stored model the active one, provided that `predecessor` still is."""
 
-    model: str
+    model: str | None  # None goes back to the fixed blend
     predecessor: str | None
     report: dict[str, Any]
 

@@ -138,7 +138,7 @@ class State:
         rejects = [reject for reject in batch.rejects if reject.offset > passed]
         self.rejects.extend(rejects)
         self.rejected += len(rejects)
-        rows = self._number(batch.events, batch.arrival)
+        rows = self.number(batch.events, batch.arrival)
         if batch.origin:
             offsets = batch.events.offsets
             last: list[Any] = batch.changes[-1:] + batch.rejects[-1:]
@@ -147,7 +147,7 @@ class State:
                 return rows[np.array(offsets) > passed]
         return rows
 
-    def _number(self, events: Events, arrival: int) -> Array:
+    def number(self, events: Events, arrival: int) -> Array:
         rows = np.zeros(len(events.users), EVENT)
         rows["user"] = self.users.add(events.users)
         rows["item"] = self.items.add(events.items)

@@ -13,17 +13,23 @@ _MAX_EVENTS = 3_000_000  # the latest
 _TARGETS = np.array([1.0, 0.6, 0.4, 0.3, 0.2])  # the next few new items are all targets, the nearest most
 
 
-def train_linear(state: State, config: LinearConfig, _previous: Mapping[str, Array] | None) -> dict[str, Array]:
-    levels = state.trends.overall["slow"][0, : len(state.items)] / 8 + np.log2(state.graph.diagonal[: len(state.items)] + 1e-9)
+def train_linear(
+    state: State, config: LinearConfig, _previous: Mapping[str, Array] | None
+) -> dict[str, Array]:
+    levels = state.trends.overall["slow"][0, : len(state.items)] / 8 + np.log2(
+        state.graph.diagonal[: len(state.items)] + 1e-9
+    )
     chosen = np.argsort(-levels, kind="stable")[: min(config.items, np.count_nonzero(np.isfinite(levels)))]
     column_of = np.full(len(state.items), -1, np.int32)
     column_of[chosen] = np.arange(len(chosen))
     history, first = state.histories.of_user, len(state.log.events) - _MAX_EVENTS
     decays = (config.decay ** np.arange(config.history)).astype(np.float32)
-    gram, moments = _accumulate(history.rows[: len(state.users)], history.values, first, column_of, len(chosen), decays)
+    gram, moments = _accumulate(
+        history.rows[: len(state.users)], history.values, first, column_of, len(chosen), decays
+    )
     # Popular items are held back more, as dropout would do.
     diagonal = np.diag(gram)
-    np.fill_diagonal(gram, diagonal * 1.3 + config.regularization * 10)
+    np.fill_diagonal(gram, diagonal * (1 + config.dropout) + config.regularization)
     factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
     weights = scipy.linalg.cho_solve(factor, moments.T, overwrite_b=True, check_finite=False)
     weights = np.ascontiguousarray(weights)
@@ -33,7 +39,11 @@ def train_linear(state: State, config: LinearConfig, _previous: Mapping[str, Arr
     values = np.take_along_axis(weights, columns, axis=1)
     order = np.argsort(values == 0, axis=1, kind="stable")
     values, columns = np.take_along_axis(values, order, axis=1), np.take_along_axis(columns, order, axis=1)
-    return {"items": chosen, "neighbours": np.where(values != 0, chosen[columns], -1).astype(np.int32), "weights": values}
+    return {
+        "items": chosen,
+        "neighbours": np.where(values != 0, chosen[columns], -1).astype(np.int32),
+        "weights": values,
+    }
 
 
 @kernel

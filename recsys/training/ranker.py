@@ -9,11 +9,11 @@ from recsys.pipeline.ranker import inputs
 from recsys.training.keras_setup import load_keras
 from recsys.training.rows import WIDTH, Rows
 
-UNITS = (64, 32)
+UNITS = (40, 16)
 BATCH = 64
 EPOCHS = 6
 MIN_STEPS = 300
-RATE, DECAY = 4e-3, 0.3
+RATE, DECAY = 4e-3, 1.0
 
 
 def train_ranker(rows: Rows) -> dict[str, Array]:
@@ -22,7 +22,9 @@ def train_ranker(rows: Rows) -> dict[str, Array]:
     values = np.empty((count, WIDTH, len(rows.raw) + len(rows.best)), np.float32)
     for first in range(0, count, 64):
         last = min(first + 64, count)
-        values[first:last] = inputs(rows.raw, rows.best, scaling, first, last).T.reshape(last - first, WIDTH, -1)
+        values[first:last] = inputs(rows.raw, rows.best, scaling, first, last).T.reshape(
+            last - first, WIDTH, -1
+        )
     network = _fit(values, rows.offsets, rows.weights / rows.weights.mean())
     arrays = {"opinions": np.array(rows.opinions), "context": np.array(rows.context), "scaling": scaling}
     for k, layer in enumerate(network.layers):

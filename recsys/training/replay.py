@@ -42,7 +42,9 @@ class Replay:
 
     def place_after(self, event: Any) -> int:
         """The place just after a stored event or, if it is held no more, after all of its time."""
-        first, last = (int(np.searchsorted(self.events["time"], event["time"], side)) for side in ("left", "right"))
+        first, last = (
+            int(np.searchsorted(self.events["time"], event["time"], side)) for side in ("left", "right")
+        )
         tied = self.events[first:last]
         same = np.flatnonzero((tied["user"] == event["user"]) & (tied["item"] == event["item"]))
         return first + int(same[-1]) + 1 if len(same) else last
@@ -53,7 +55,9 @@ class Replay:
 
     def questions(self, start: int, stop: int, most: int) -> Iterator[Question]:
         """First contacts and repeat purchases, thinned evenly. The state stands just before each."""
-        repeats = _thinned(start + np.flatnonzero(self._is_repurchase[start:stop]), int(most * _REPEATS_SHARE))
+        repeats = _thinned(
+            start + np.flatnonzero(self._is_repurchase[start:stop]), int(most * _REPEATS_SHARE)
+        )
         firsts = _thinned(start + np.flatnonzero(self._is_first[start:stop]), most - len(repeats))
         gone_at = self.state.catalog.gone_at[: len(self.state.items)]
         for place in np.union1d(firsts, repeats).tolist():

@@ -83,18 +83,26 @@ def _cuts(replay: Replay, serving: Model | None) -> tuple[int, int, Parts]:
     """Where the rows and the gate begin, and the earlier first fit if it has seen none of the rows."""
     size = len(replay.events)
     gate_from = size - min(int(size * _GATE_SHARE), _GATE_EVENTS)
-    seen = {name: replay.place_after(event[0]) for name, event in serving.parts.get(_CUTS, {}).items()} if serving else {}
+    seen = (
+        {name: replay.place_after(event[0]) for name, event in serving.parts.get(_CUTS, {}).items()}
+        if serving
+        else {}
+    )
     gate_from = max(gate_from, seen.get("second", 0))
     rows_from = gate_from - min(int(gate_from * _ROWS_SHARE), _ROWS_EVENTS)
     if serving is None or seen.get("first", size + 1) > rows_from:
         return rows_from, gate_from, {}
-    earlier = {name.removeprefix(_FIRST): part for name, part in serving.parts.items() if name.startswith(_FIRST)}
+    earlier = {
+        name.removeprefix(_FIRST): part for name, part in serving.parts.items() if name.startswith(_FIRST)
+    }
     return rows_from, gate_from, earlier
 
 
 def _fit(state: State, config: EngineConfig, start: Mapping[str, Any]) -> Parts:
     trainers = {name: MODELS[name].train for name in trained_models(config)}
-    return {name: fit(state, model_config(name, config), start.get(name)) for name, fit in trainers.items() if fit}
+    return {
+        name: fit(state, model_config(name, config), start.get(name)) for name, fit in trainers.items() if fit
+    }
 
 
 def _engine(state: State, config: EngineConfig, model: Model | None) -> Engine:

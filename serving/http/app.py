@@ -33,6 +33,8 @@ def _routes(endpoints: Endpoints) -> dict[str, Mapping[str, Handler]]:
         "/v1/users": {"POST": partial(endpoints.write, "users"), "GET": endpoints.user},
         "/v1/status": {"GET": endpoints.status},
         "/v1/train": {"POST": endpoints.train},
+        "/v1/models": {"GET": endpoints.models},
+        "/v1/models/rollback": {"POST": endpoints.rollback},
         "/v1/verify": {"POST": endpoints.verify},
         "/healthz": {"GET": endpoints.healthy},
         "/readyz": {"GET": endpoints.ready},

@@ -119,16 +119,17 @@ class Endpoints:
         return json_response(status)
 
     async def train(self, _request: Request) -> Response:
-        position = await self._reach(
-            layout.TRAINER_MAILBOX, "no trainer is running: start `freshrec trainer`"
-        )
-        mailbox, subject = layout.TRAINER_MAILBOX, questions.Train()
-        return json_response(await self._asker.ask(mailbox, subject, _LONG_CALL_SECONDS, position))
+        return await self._ask_at_length(layout.TRAINER_MAILBOX, questions.Train())
+
+    async def models(self, _request: Request) -> Response:
+        return await self._ask_at_length(layout.TRAINER_MAILBOX, questions.Models())
+
+    async def rollback(self, request: Request) -> Response:
+        to = (await read_parameters(request, {"to"})).get("to")
+        return await self._ask_at_length(layout.TRAINER_MAILBOX, questions.Rollback(str(to) if to else None))
 
     async def verify(self, _request: Request) -> Response:
-        position = await self._reach(layout.WORKERS_MAILBOX, "no worker is running: start `freshrec worker`")
-        mailbox, subject = layout.WORKERS_MAILBOX, questions.Verify()
-        return json_response(await self._asker.ask(mailbox, subject, _LONG_CALL_SECONDS, position))
+        return await self._ask_at_length(layout.WORKERS_MAILBOX, questions.Verify())
 
     async def healthy(self, _request: Request) -> Response:
         return json_response({"alive": True})
@@ -144,13 +145,14 @@ class Endpoints:
     async def _progress(self) -> Progress:
         return Progress.read(await self._store.get_async(PROGRESS_KEYS), self._journal.id)
 
-    async def _reach(self, mailbox: str, if_silent: str) -> int:
-        """Makes sure that someone is there before a long wait. Returns the journal's end."""
-        try:
+    async def _ask_at_length(self, mailbox: str, subject: questions.Subject) -> Response:
+        try:  # make sure that someone is there before a long wait
             await self._asker.ask(mailbox, questions.Ping(), _PING_SECONDS)
         except TimedOut:
-            raise Unavailable(if_silent) from None
-        return await asyncio.to_thread(self._journal.end)
+            role = mailbox.removesuffix("s")
+            raise Unavailable(f"no {role} is running: start `freshrec {role}`") from None
+        position = await asyncio.to_thread(self._journal.end)
+        return json_response(await self._asker.ask(mailbox, subject, _LONG_CALL_SECONDS, position))
 
     def _take_position(self, parameters: dict[str, Any]) -> int | None:
         if "after" not in parameters:

@@ -20,7 +20,7 @@ from streams.publishing.values import Lister, Values
 
 _MOVED = 1.1  # a row that grew by this factor is published ahead of the others
 _QUIET_SECONDS = 0.03  # without an entry, after which background work may take its time
-_ACTIVE_USERS = 10_000  # who get a new model at once; the sweep reaches the rest
+_ACTIVE = 10_000  # users and items that get a new model at once; the sweep reaches the rest
 _SWEEP_PAUSE_SECONDS = 1.0
 _NEVER = 2**62
 
@@ -67,7 +67,9 @@ class Publisher:
             self._change_pages(self._paged_items, touched.described)
 
     def note_model(self) -> None:
-        self._queue(self._users, self._state.users, self._by_activity()[:_ACTIVE_USERS], self._position)
+        self._queue(self._users, self._state.users, self._by_activity()[:_ACTIVE], self._position)
+        items = np.argsort(-self._state.graph.diagonal[: len(self._state.items)])[:_ACTIVE]
+        self._queue(self._items, self._state.items, items, self._position)
         self._trending_done = min(self._trending_done, self._position - 1)
         self._sweep, self._is_swept = None, False
 
@@ -158,7 +160,9 @@ class Publisher:
         users = self._ours(self._state.users, self._by_activity())
         items = self._ours(self._state.items, np.arange(len(self._state.items)))
         for k in range(max((len(users) + 7) // 8, len(items))):
-            rankings = self._lister.rankings(users[8 * k : 8 * k + 8], None if self._is_swept else LIVE_TOLERANCE)
+            rankings = self._lister.rankings(
+                users[8 * k : 8 * k + 8], None if self._is_swept else LIVE_TOLERANCE
+            )
             yield rankings | self._lister.neighbours(items[k : k + 1])
 
     def _by_activity(self) -> Array:

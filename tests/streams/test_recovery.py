@@ -6,6 +6,7 @@ from recsys.config import EngineConfig
 from recsys.records.entries import encode_entries
 from recsys.records.values import HOUR, iso
 from recsys.state.snapshot import Snapshot
+from streams.folder import Folder
 from streams.journals.sqlite import SqliteJournal
 from streams.replica import Replica
 from streams.schedule import TrainingConfig, is_due
@@ -18,7 +19,7 @@ CONFIG = EngineConfig()
 
 @pytest.fixture
 def shelf(tmp_path):
-    return Shelf(str(tmp_path), "j")
+    return Shelf(Folder(str(tmp_path), "j"))
 
 
 def test_the_journal_is_trimmed_only_below_the_older_of_two_snapshots(shelf, tmp_path):
