@@ -87,6 +87,22 @@ class Shop:
         self._activity = _cumulative(rng.lognormal(sigma=1.2, size=size.users))
         self._tastes = _pick(self._aisles, rng.random((size.users, TASTES_PER_USER)))
 
+    def item_messages(self) -> list[bytes]:
+        """Each item's aisle as its category, with a title and a price that say nothing more."""
+        rng = np.random.default_rng(0)
+        words = rng.zipf(1.3, (self.size.items, 4)) % 5_000
+        prices = rng.lognormal(3, 1, self.size.items).round(2).tolist()
+        records = (
+            {
+                "item": item_id(item),
+                "title": " ".join(f"word{word}" for word in words[item]),
+                "categories": [f"aisle {item // ITEMS_PER_AISLE}"],
+                "price": prices[item],
+            }
+            for item in range(self.size.items)
+        )
+        return [msgspec.json.encode(record) for record in records]
+
     def events(self, count: int, *, end: float, seconds: float) -> Events:
         """`count` new events, spread over the `seconds` before the Unix time `end`."""
         rng = self._rng

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from threadpoolctl import ThreadpoolController
 
 from freshrec.encoding import to_json
 from recsys.config import EngineConfig
@@ -40,6 +41,7 @@ class Recommender:
             raise FreshrecError(f"bad option: {error}") from None
         self._engine = Engine(State(config))
         self._model: Model | None = None
+        self._threads = ThreadpoolController()
 
     def add_events(self, events: Any) -> int:
         """Learns from a dict, dicts or a data frame. Returns how many it accepted, and warns of the rest."""
@@ -82,7 +84,8 @@ class Recommender:
             query = list_query(kind, msgspec.json.decode(to_json(given)))
         except (TypeError, ValueError) as error:
             raise FreshrecError(str(error)) from None
-        return self._engine.answer(query, now()).items
+        with self._threads.limit(limits=1, user_api="blas"):  # on one query, its threads only wait
+            return self._engine.answer(query, now()).items
 
     def _add(self, kind: Kind, records: Any) -> int:
         rows, accepted, rejected, first = iter(_rows(kind, records)), 0, 0, ""

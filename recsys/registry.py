@@ -9,7 +9,8 @@ import msgspec
 from recsys.config import Config, EngineConfig
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
-from recsys.models.content import Category, Content
+from recsys.models.category import Category
+from recsys.models.content import Content
 from recsys.models.counts import Cooccurrence, Probability
 from recsys.models.factors import Als, AlsConfig
 from recsys.models.linear import Linear, LinearConfig

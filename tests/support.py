@@ -51,3 +51,14 @@ def names(entries):
 
 def scores(entries):
     return {entry.item: entry.score for entry in entries}
+
+
+def patterned_events(count, seed=0):
+    """Visits that each stay within ten items, and step through them in order from any start."""
+    rng, events = np.random.default_rng(seed), []
+    for visit in range(count // 5):
+        group, first = rng.integers(6), rng.integers(10)
+        for step in range(5):
+            item = 10 * group + (first + step) % 10
+            events.append({"user": f"v{seed}-{visit}", "item": f"p{item}", "time": T0 + 3600 * visit + step})
+    return events

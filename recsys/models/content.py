@@ -1,21 +1,20 @@
-"""Scorers that read attributes alone, and so know an item from the moment that it is described."""
+"""A scorer that reads attributes alone, and so knows an item from the moment that it is described."""
 
 import numpy as np
 
 from recsys.kernel import Array, kernel
-from recsys.models.products import mix_rows
 from recsys.models.queries import Queries
-from recsys.models.scorer import Signals, SparseScorer
+from recsys.models.scorer import FACT, Signals, SparseScorer
 from recsys.models.selection import Sparse
 from recsys.models.term_index import TermIndex, term_index
+from recsys.models.terms import MAX_TERMS
 from recsys.state.state import State
 
-_DECAYS = {"recent": 0.7, "last": 0.0, "lasting": 0.97}
+_RECENT = 0.7
+_DECAYS = {"recent": _RECENT, "last": 0.0, "lasting": 0.97}
 _HISTORY = 50
 _SEARCHED_TERMS, _SEARCHED_ITEMS = 12, 60  # of a query's strongest terms, the newest items of each
 _SEARCHED_FOR_ONE_ITEM = 2_000
-_FAVOURITES, _LEADERS = 3, 40
-_LEADERS_AGE = 256  # events
 
 
 class Content(SparseScorer):
@@ -24,11 +23,11 @@ class Content(SparseScorer):
     def spread(self, state: State, queries: Queries) -> Sparse:
         index = term_index(state)
         limits = (
-            (96, _SEARCHED_FOR_ONE_ITEM) if queries.of_single_items else (_SEARCHED_TERMS, _SEARCHED_ITEMS)
+            (MAX_TERMS, _SEARCHED_FOR_ONE_ITEM)
+            if queries.of_single_items
+            else (_SEARCHED_TERMS, _SEARCHED_ITEMS)
         )
-        starts, terms, _ = _strongest_terms(
-            index, queries, _DECAYS["recent"], limits[0], index.is_category | True
-        )
+        starts, terms, _ = strongest_terms(index, queries, _RECENT, limits[0], index.is_category | True)
         return Sparse(
             *_search(
                 queries.starts, queries.items, starts, terms, *index.by_item, *index.by_term[:2], limits[1]
@@ -47,7 +46,7 @@ class Content(SparseScorer):
             values, gaps = _number_gaps(
                 queries.starts, queries.items, index.numbers(field, len(state.items)), items
             )
-            signals |= {f"value of {field}": values, f"gap in {field}": gaps}
+            signals |= {f"{FACT}value of {field}": values, f"{FACT}gap in {field}": gaps}
         return signals
 
     def _cosines(self, index: TermIndex, queries: Queries, items: Array) -> Array:
@@ -55,28 +54,7 @@ class Content(SparseScorer):
         return _cosines(queries.starts, queries.items, decays, *index.by_item, len(index.is_category), items)
 
 
-class Category(SparseScorer):
-    """What is trending in the three categories that the query has most of."""
-
-    def __init__(self) -> None:
-        self._leaders = np.zeros((0, _LEADERS), np.int32), np.zeros((0, _LEADERS), np.float32)
-        self._version = (-1, 0)
-
-    def spread(self, state: State, queries: Queries) -> Sparse:
-        index, events = term_index(state), len(state.log.events)
-        age = 0 if queries.tolerance is None else _LEADERS_AGE
-        if index.version != self._version[0] or events > self._version[1] + age:
-            self._row_of = np.cumsum(index.is_category, dtype=np.int32) - 1
-            levels = state.trends.overall["slow"][0]
-            self._leaders = _leaders(np.flatnonzero(index.is_category), *index.by_term[:2], levels)
-            self._version = index.version, events
-        starts, terms, weights = _strongest_terms(
-            index, queries, _DECAYS["lasting"], _FAVOURITES, index.is_category
-        )
-        return Sparse(*mix_rows(starts, self._row_of[terms], weights, *self._leaders, len(state.items)))
-
-
-def _strongest_terms(
+def strongest_terms(
     index: TermIndex, queries: Queries, decay: float, n: int, eligible: Array
 ) -> tuple[Array, Array, Array]:
     return _strongest(queries.starts, queries.items, decay, *index.by_item, eligible, n)
@@ -95,7 +73,7 @@ def _strongest(
 ) -> tuple[Array, Array, Array]:
     out_starts = np.zeros(len(starts), np.int64)
     chosen, weights = np.empty(n * len(starts), np.int32), np.empty(n * len(starts))
-    sums, touched = np.zeros(len(eligible), np.float32), np.empty(_HISTORY * 96, np.int32)
+    sums, touched = np.zeros(len(eligible), np.float32), np.empty(_HISTORY * MAX_TERMS + 1, np.int32)
     end = 0
     for b in range(len(starts) - 1):
         found, weight = 0, 1.0
@@ -165,7 +143,7 @@ def _search(
         np.empty(room, np.float32),
     )
     sums, taken = np.zeros((len(item_starts), 1), np.float32), np.zeros(len(term_starts), np.bool_)
-    decays, end = np.array([0.7]), 0
+    decays, end = np.array([_RECENT]), 0
     for b in range(len(starts) - 1):
         history = items[starts[b] : min(starts[b + 1], starts[b] + _HISTORY)]
         _profile(history, decays, term_starts, terms, values, sums)
@@ -225,35 +203,16 @@ def _cosines(
 
 @kernel
 def _number_gaps(starts: Array, items: Array, numbers: Array, wanted: Array) -> tuple[Array, Array]:
-    """Each wanted item's number, and its distance from the mean of the latest items. NaN where one is missing."""
+    """Each wanted item's number, and its distance from the latest items' mean. NaN if one is missing."""
     values, gaps = np.zeros(wanted.shape, np.float32), np.zeros(wanted.shape, np.float32)
     for b in range(len(wanted)):
         total = weights = 0.0
         for age in range(min(starts[b + 1] - starts[b], 10)):
             number = numbers[items[starts[b] + age]]
             if not np.isnan(number):
-                total, weights = total + 0.7**age * number, weights + 0.7**age
+                total, weights = total + _RECENT**age * number, weights + _RECENT**age
         for place in range(wanted.shape[1]):
             number = numbers[wanted[b, place]]
             values[b, place] = number
             gaps[b, place] = abs(number - total / weights) if weights else np.nan
     return values, gaps
-
-
-@kernel
-def _leaders(categories: Array, item_starts: Array, holders: Array, levels: Array) -> tuple[Array, Array]:
-    """Each category's items of highest level, scored by place."""
-    items = np.full((len(categories), _LEADERS), -1, np.int32)
-    scores = np.zeros((len(categories), _LEADERS), np.float32)
-    best = np.empty(_LEADERS)
-    for row, term in enumerate(categories):
-        best[:] = -np.inf
-        for item in holders[item_starts[term] : item_starts[term + 1]]:
-            if levels[item] > best[-1]:
-                place = _LEADERS - 1
-                while place and levels[item] > best[place - 1]:
-                    best[place], items[row, place] = best[place - 1], items[row, place - 1]
-                    place -= 1
-                best[place], items[row, place] = levels[item], item
-        scores[row] = 1 / (np.arange(_LEADERS) + 5.0)
-    return items, scores

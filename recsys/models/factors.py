@@ -12,6 +12,7 @@ from recsys.kernel import Array, vector_kernel
 from recsys.models.least_squares import solve_rows, whitening
 from recsys.models.nearest import Index, build_index
 from recsys.models.queries import Queries
+from recsys.models.scorer import Signals
 from recsys.models.selection import Sparse, Top, top_of_dense, top_of_sparse
 from recsys.state.state import State
 
@@ -62,6 +63,20 @@ class FactorScorer(ABC):
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         return _dots(*self._vectors(state, queries), items)
+
+    def signals(self, state: State, queries: Queries, items: Array) -> Signals:
+        vectors = self.likeness_vectors(state)
+        last, recent, nearest = _likeness(queries.starts, queries.items, vectors, items)
+        return {
+            "score": self.score(state, queries, items),
+            "last": last,
+            "recent": recent,
+            "nearest": nearest,
+        }
+
+    def likeness_vectors(self, state: State) -> Array:
+        """Unit vectors, by which the ranker compares a candidate with the query's latest items."""
+        return self.similarity_vectors(state)
 
     def _vectors(self, state: State, queries: Queries) -> tuple[Array, Array]:
         """Those of the queries, and of the items."""
@@ -151,3 +166,28 @@ def _dots(queries: Array, vectors: Array, items: Array) -> Array:
                     total += queries[b, k] * vectors[item, k]
                 scores[b, place] = total
     return scores
+
+
+@vector_kernel
+def _likeness(starts: Array, history: Array, vectors: Array, items: Array) -> Array:
+    """Each item's cosine with the last of the history, and its mean and its largest over the latest four."""
+    out = np.zeros((3, *items.shape), np.float32)
+    latest = np.empty((4, vectors.shape[1]), np.float32)
+    for b in range(len(items)):
+        latest[:] = 0
+        for age in range(min(starts[b + 1] - starts[b], 4)):
+            if history[starts[b] + age] < len(vectors):
+                latest[age] = vectors[history[starts[b] + age]]
+        for place in range(items.shape[1]):
+            item = items[b, place]
+            if 0 <= item < len(vectors):
+                first = second = third = fourth = np.float32(0)
+                for k in range(vectors.shape[1]):
+                    value = vectors[item, k]
+                    first += value * latest[0, k]
+                    second += value * latest[1, k]
+                    third += value * latest[2, k]
+                    fourth += value * latest[3, k]
+                out[0, b, place], out[1, b, place] = first, (first + second + third + fourth) / 4
+                out[2, b, place] = max(first, second, third, fourth)
+    return out

@@ -21,8 +21,8 @@ class LinearConfig(Config, frozen=True, kw_only=True):
     items: Annotated[int, Meta(ge=1, le=10_000)] = 4_000  # the most chosen lately; the fit is dense in these
     neighbours: Count = 200  # weights kept for each
     history: Count = 40
-    decay: Annotated[float, Meta(gt=0, le=1)] = 0.9
-    regularization: Positive = 100.0
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.87
+    regularization: Positive = 250.0
     dropout: Positive = 0.3
 
 

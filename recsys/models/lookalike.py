@@ -19,10 +19,10 @@ _EARLIER_VISIT = 0.3  # the weight of query items from before the current visit
 
 
 class LookalikeConfig(Config, frozen=True, kw_only=True):
-    history: Annotated[int, Meta(ge=1, le=100)] = 20
-    decay: Annotated[float, Meta(gt=0, le=1)] = 0.9
-    latest: Annotated[int, Meta(ge=1, le=2_000)] = 200  # choices of each query item that are looked at
-    neighbours: Count = 60
+    history: Annotated[int, Meta(ge=1, le=100)] = 15
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    latest: Annotated[int, Meta(ge=1, le=2_000)] = 120  # choices of each query item that are looked at
+    neighbours: Count = 80
 
 
 class Lookalike(SparseScorer):

@@ -5,7 +5,7 @@ import numpy as np
 from recsys.kernel import Array
 from recsys.models.queries import Queries
 from recsys.models.rows import recency_weights
-from recsys.models.scorer import Signals, SparseScorer
+from recsys.models.scorer import FACT, Signals, SparseScorer
 from recsys.models.selection import Sparse, Top, gather, top_of_sparse
 from recsys.state.state import State
 
@@ -27,6 +27,6 @@ class Again(SparseScorer):
         seconds = ((state.clock - queries.times) / 1e6 + 1).astype(np.float32)
         return {
             "score": self.score(state, queries, items),
-            "count": gather(*own, queries.counts.astype(np.float32), items, len(state.items)),
-            "since": gather(*own, seconds, items, len(state.items)),
+            FACT + "count": gather(*own, queries.counts.astype(np.float32), items, len(state.items)),
+            FACT + "since": gather(*own, seconds, items, len(state.items)),
         }

@@ -14,7 +14,7 @@ from recsys.state.state import State
 class RelatedConfig(RowsConfig, frozen=True, kw_only=True):
     user_damping: NonNegative = 0.5  # γ
     query_exponent: NonNegative = 0.5  # a
-    candidate_exponent: NonNegative = 0.5  # b
+    candidate_exponent: NonNegative = 0.55  # b
     shrinkage: NonNegative = 2.0  # h
 
 

@@ -1,4 +1,4 @@
-"""Several readings of the same cached rows: by the last item, the visit, and the history at three decay rates."""
+"""Several readings of the same cached rows: by the last item, the visit, and three rates of decay."""
 
 import numpy as np
 

@@ -23,6 +23,7 @@ class Scorer(Protocol):
 
 
 Signals = dict[str, Array]  # each (queries, n)
+FACT = "fact "  # begins the name of a signal of which more is not simply better
 
 
 class SparseScorer(ABC):

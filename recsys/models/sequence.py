@@ -17,10 +17,10 @@ from recsys.state.state import State
 
 class NextConfig(RowsConfig, frozen=True, kw_only=True):
     history: Count = 20
-    decay: Annotated[float, Meta(gt=0, le=1)] = 0.6
-    steps: Annotated[int, Meta(ge=1, le=REACH)] = 5
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.7
+    steps: Annotated[int, Meta(ge=1, le=REACH)] = 8
     session_gap_hours: Positive | None = None  # if set, a longer pause ends what follows
-    latest: Count = 1_000  # how many of an item's latest choices are followed
+    latest: Count = 400  # how many of an item's latest choices are followed
 
 
 class Next(RowScorer):
@@ -43,9 +43,9 @@ class Next(RowScorer):
 
 
 class SessionConfig(RowsConfig, frozen=True, kw_only=True):
-    decay: Annotated[float, Meta(gt=0, le=1)] = 0.9
-    steps: Annotated[int, Meta(ge=1, le=200)] = 30
-    latest: Count = 500
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.85
+    steps: Annotated[int, Meta(ge=1, le=200)] = 20
+    latest: Count = 250
 
 
 class Session(RowScorer):

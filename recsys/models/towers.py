@@ -28,7 +28,7 @@ class TowersConfig(FactorConfig, frozen=True, kw_only=True):
     layers: Annotated[tuple[_Width, ...], Meta(min_length=1)] = (256, 128, 32)
     embedding: _Width = 32
     loss: Literal["softmax", "sigmoid", "squared"] = "softmax"
-    temperature: Positive = 0.08
+    temperature: Positive = 0.12
     id_dropout: Annotated[float, Meta(ge=0, le=1)] = 0.15  # 1 learns from attributes alone
     learning_rate: Positive = 0.002
     embedding_rate: Positive = 0.1
@@ -95,6 +95,9 @@ class Towers(FactorScorer):
     def item_vectors(self, state: State) -> Array:
         self._follow(state)
         return self._whole[: len(state.items)]
+
+    def likeness_vectors(self, state: State) -> Array:
+        return self.item_vectors(state)
 
     def similarity_vectors(self, state: State) -> Array:
         self._follow(state)

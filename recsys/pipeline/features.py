@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from recsys.kernel import Array
 from recsys.models.queries import Queries
-from recsys.models.scorer import Scorer, Signals
+from recsys.models.scorer import FACT, Scorer, Signals
 from recsys.pipeline.context import context_signals, trend_signals
 from recsys.state.state import State
 
@@ -21,8 +21,7 @@ def features(state: State, queries: Queries, items: Array, scorers: Mapping[str,
     for name, scorer in scorers.items():
         if detailed := getattr(scorer, "signals", None):
             for label, signal in detailed(state, queries, items).items():
-                is_context = label.startswith(("value of", "gap in", "since", "count"))
-                (context if is_context else opinions)[f"{name}: {label}"] = signal
+                (context if label.startswith(FACT) else opinions)[f"{name}: {label}"] = signal
         else:
             opinions[name] = scorer.score(state, queries, items)
     return Features(opinions, context)

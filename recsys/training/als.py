@@ -26,7 +26,8 @@ def train_als(state: State, config: AlsConfig, previous: Mapping[str, Array] | N
     shape = len(state.users), len(state.items)
     matrix = csr_array((extra, (pairs["user"][held], pairs["item"][held])), shape=shape)
     start = previous["items"] if previous and previous["items"].shape[1] == config.factors else None
-    users, items = fit_als(matrix, config.factors, config.regularization, config.iterations, start=start)
+    iterations = config.iterations if start is None else max(config.iterations // 3, 1)
+    users, items = fit_als(matrix, config.factors, config.regularization, iterations, start=start)
     indexes = (
         als_indexes(users, items, config.regularization) if len(items) >= config.approximate_from else {}
     )

@@ -24,7 +24,7 @@ def compare(new: Engine, serving: Engine, questions: Iterable[Question]) -> dict
     gains = 1 / np.log2(np.array(places) + 2)
     differences = gains[:, 0] - gains[:, 1]
     by_user = np.bincount(np.unique(users, return_inverse=True)[1], differences - differences.mean())
-    error = np.sqrt((by_user**2).sum()) / len(differences)
+    error = np.sqrt(max((by_user**2).sum(), differences.var() * len(places))) / len(places)
     top = (gains * (np.array(places) < 10)).mean(axis=0)
     return {
         "questions": len(places),

@@ -9,11 +9,11 @@ from recsys.pipeline.ranker import inputs
 from recsys.training.keras_setup import load_keras
 from recsys.training.rows import WIDTH, Rows
 
-UNITS = (40, 16)
+UNITS = (64, 24)
 BATCH = 64
 EPOCHS = 6
 MIN_STEPS = 300
-RATE, DECAY = 4e-3, 1.0
+RATE, DECAY = 8e-3, 0.4
 
 
 def train_ranker(rows: Rows) -> dict[str, Array]:

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from freshrec import FreshrecError, Recommender, recommender
-from tests.support import T0, WORKED_CASE, events_of, names, random_events, scores
+from tests.support import T0, WORKED_CASE, events_of, names, patterned_events, random_events, scores
 
 
 @pytest.fixture
@@ -80,9 +80,17 @@ def test_a_log_from_years_ago_still_ranks_after_todays_first_event():
     assert names(model.trending()) == ["today", "a", "b"]
 
 
-def test_training_adds_a_source(model):
-    model.train()
-    assert "als" in {entry.source for user in range(20) for entry in model.recommend(f"u{user}", 50)}
+def test_a_new_item_is_recommended_from_its_attributes_before_and_after_training():
+    model = Recommender()
+    model.add_items([{"item": f"p{k}", "brand": f"brand {k // 10}"} for k in range(60)])
+    model.add_events(patterned_events(1500))
+    model.add_events([{"user": "fan", "item": f"p{k}", "time": T0} for k in (20, 21, 22)])
+    for name in ("early", "late"):
+        model.add_items({"item": name, "brand": "brand 2", "categories": name})
+        assert name in names(model.recommend("fan", 70))
+        assert set(names(model.similar(name, "content", 5))) <= {"early", *(f"p{k}" for k in range(20, 30))}
+        assert model.train()["model"]
+    assert len(model.similar("p20", "factors")) == 10
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

@@ -10,10 +10,9 @@ from scipy.sparse import random_array
 
 from recsys.models.queries import item_queries, user_queries
 from recsys.models.selection import top_of_dense
-from recsys.registry import MODELS, live_scorers, trained_scorers
-from recsys.training.als import fit_als
-from recsys.training.run import train
-from tests.support import T0, batch, random_events, state_of
+from recsys.registry import MODELS, live_scorers, model_config, trained_scorers
+from recsys.training.als import fit_als, train_als
+from tests.support import T0, batch, events_of, random_events, state_of
 
 EVENTS = random_events(0)
 
@@ -87,7 +86,7 @@ def test_next_counts_what_follows_in_time_however_it_arrived():
         history = state.items.known([event["item"] for event in EVENTS if event["user"] == user])
         for place, item in enumerate(history):
             followed[item] += 1
-            for distance, later in enumerate(history[place + 1 : place + 6], 1):
+            for distance, later in enumerate(history[place + 1 : place + 9], 1):
                 expected[item, later] += 1 / distance
     assert item_table("next", state) == pytest.approx(off_diagonal(expected) / followed[:, None], rel=1e-5)
 
@@ -99,6 +98,57 @@ def test_next_can_stop_at_the_end_of_a_session():
     ]
     state = state_of(events, models={"next": {"session_gap_hours": 0.5}})
     assert item_table("next", state)[0].tolist() == [0, 1, 0]
+
+
+def test_session_counts_both_ways_within_a_visit():
+    moments = zip("xyzw", (0, 60, 120, 9000), strict=True)
+    state = state_of([{"user": "a", "item": item, "time": T0 + time} for item, time in moments])
+    assert item_table("session", state)[0] * 4 * 4**0.25 == pytest.approx([0, 3**-0.5, 4**-0.5, 0])
+    assert item_table("session", state)[2, 0] == item_table("session", state)[0, 2]
+
+
+def test_lookalike_follows_the_visit_that_shares_most():
+    visits = {"both": "abx", "one": "ay", "other": "bz", "me": "ab"}
+    state = state_of([{"user": user, "item": item} for user, items in visits.items() for item in items])
+    table = user_table(live_scorers(state.config)["lookalike"], state)[3, state.items.known(list("xyz"))]
+    # a and b are equally rare, and b is the later, so the shares are 1, 0.8 / 1.8 and 1 / 1.8.
+    assert table * 5**0.5 == pytest.approx(np.array([1, 0.8 / 1.8, 1 / 1.8]) ** 2)
+
+
+def test_linear_is_a_ridge_regression_onto_the_next_items():
+    state = state_of(EVENTS, models={"linear": {"decay": 0.5, "regularization": 2, "dropout": 0.1}})
+    size, xs, ys = len(state.items), [], []
+    for user in state.users.names:
+        history = state.items.known([event["item"] for event in EVENTS if event["user"] == user]).tolist()
+        for end in range(1, len(history) + 1):
+            recent = list(dict.fromkeys(history[:end][::-1]))
+            xs.append(np.bincount(recent, 0.5 ** np.arange(len(recent)), size))
+            ahead = np.array(history[end : end + 5], int)
+            ys.append(np.bincount(ahead, [1, 0.6, 0.4, 0.3, 0.2][: len(ahead)], size))
+    is_last = ~np.any(ys, axis=1)
+    x, y = np.array(xs)[~is_last], np.array(ys)[~is_last]
+    weights = np.linalg.solve(x.T @ x + np.diag(0.1 * (x**2).sum(0) + 2), x.T @ y)
+    arrays = MODELS["linear"].train(state, model_config("linear", state.config), None)
+    table = user_table(trained_scorers(state.config, {"linear": arrays})["linear"], state)
+    assert table == pytest.approx(np.array(xs)[is_last] @ off_diagonal(weights), abs=1e-4)
+
+
+def test_content_is_a_cosine_that_follows_the_catalogue():
+    state = state_of([])
+    titles = ["red wool hat", "red wool scarf", "blue silk scarf", "blue cup"]
+    state.apply([batch([{"item": k, "title": title} for k, title in enumerate(titles)], "items")])
+    assert item_table("content", state)[1] == pytest.approx([2 / 6**0.5, 1, 1 / 6**0.5, 0])
+    state.apply([batch([{"item": 3, "title": "red wool scarf"}], "items")])
+    assert item_table("content", state)[1, 3] == pytest.approx(1)
+
+
+def test_category_lists_what_trends_in_the_three_favourites():
+    mine = ["a0", "a1", "b0", "b1", "c0", "c1", "d0"]
+    state = state_of([{"user": "me", "item": item} for item in mine], events_of([["a2", "b2", "c2", "d2"]]))
+    state.apply([batch([{"item": item, "categories": item[0]} for item in state.items.names], "items")])
+    queries = user_queries(state, np.array([0]), everything(state))
+    listed = live_scorers(state.config)["category"].candidates(state, queries, 9).items[0]
+    assert {state.items.names[item] for item in listed if item >= 0} == {"a2", "b2", "c2"}
 
 
 def decayed(state, events):
@@ -129,13 +179,13 @@ def test_a_segments_trend_follows_its_users_as_they_move():
 
 def test_als_folds_a_user_in_from_their_live_confidences():
     state = state_of(EVENTS[:500], alpha=2.0, models={"als": {"factors": 8, "regularization": 1}})
-    model = train(state, None)
+    parts = {"als": train_als(state, model_config("als", state.config), None)}
     state.apply([batch(EVENTS[500:])])
-    y, f = model.parts["als"]["items"].astype(float), weighted(state, {"view": 1, "purchase": 5})
+    y, f = parts["als"]["items"].astype(float), weighted(state, {"view": 1, "purchase": 5})
     x = [
         np.linalg.solve((y.T * (1 + 2 * row)) @ y + np.eye(8), y.T @ ((1 + 2 * row) * (row > 0))) for row in f
     ]
-    scorer = trained_scorers(state.config, model.parts)["als"]
+    scorer = trained_scorers(state.config, parts)["als"]
     assert user_table(scorer, state) == pytest.approx(x @ y.T, abs=2e-3)
 
 
@@ -192,7 +242,13 @@ def test_selection_is_a_stable_sort(values, n):
 def trained():
     state = state_of(random_events(3, 1500, 150, 80))
     state.apply([batch([{"user": name, "country": "DE"} for name in state.users.names], "users")])
-    parts = train(state, None).parts
+    items = [{"item": k, "categories": [f"c{k % 3}"], "title": f"a{k % 7} b{k % 4}"} for k in range(80)]
+    state.apply([batch(items, "items")])
+    parts = {
+        name: spec.train(state, model_config(name, state.config), None)
+        for name, spec in MODELS.items()
+        if spec.train
+    }
     state.apply([batch([{"user": user, "item": "newer", "time": T0 + 900_000} for user in ("u1", "late")])])
     return state, live_scorers(state.config) | trained_scorers(state.config, parts)
 
@@ -211,5 +267,7 @@ def test_every_model_lists_its_best_allowed_items_with_their_scores(trained, nam
         eligible = allowed & (is_own if name == "again" else ~is_own)
         assert eligible[listed].all() and len(set(listed)) == len(listed)
         assert top.scores[b, : len(listed)] == pytest.approx(table[b, listed], rel=1e-4, abs=1e-6)
+        if name == "content":
+            continue  # it searches by the strongest terms only
         best = np.sort(table[b, eligible & (table[b] != 0)])[::-1][: len(listed)]
         assert table[b, listed] == pytest.approx(best, rel=1e-4, abs=1e-6)

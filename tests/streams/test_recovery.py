@@ -1,17 +1,18 @@
 """Snapshots, models and the schedule."""
 
+import numpy as np
 import pytest
 
 from recsys.config import EngineConfig
-from recsys.records.entries import encode_entries
+from recsys.records.entries import Activation, encode_entries
 from recsys.records.values import HOUR, iso
 from recsys.state.snapshot import Snapshot
+from recsys.training.model import Model
 from streams.folder import Folder
 from streams.journals.sqlite import SqliteJournal
 from streams.replica import Replica
 from streams.schedule import TrainingConfig, is_due
 from streams.shelf import Shelf
-from streams.training_run import run_training
 from tests.support import batch, random_events, state_of
 
 CONFIG = EngineConfig()
@@ -33,19 +34,25 @@ def test_the_journal_is_trimmed_only_below_the_older_of_two_snapshots(shelf, tmp
 
 
 def test_an_unloadable_model_leaves_the_last_good_one_serving(shelf, tmp_path):
-    journal, names = SqliteJournal(tmp_path), []
-    for seed in range(2):
-        journal.append(encode_entries([batch(random_events(seed))]))
-        names.append(run_training(journal, shelf, CONFIG)["model"])
-    (tmp_path / "j" / "models" / f"{names[1]}.zip").write_bytes(b"rubbish")
-    replica = Replica(shelf, CONFIG)
-    replica.apply(journal.read(0, 1))
-    replica.load_model()
-    assert replica.status().model == names[0]
-    assert f"model {names[1]} is damaged" in replica.status().model_error
+    journal, replica = SqliteJournal(tmp_path), Replica(shelf, CONFIG)
 
-    cure = run_training(journal, shelf, CONFIG)["model"]
-    replica.apply(journal.read(replica.position, 1))
+    def activate(seed, predecessor):
+        factors = np.random.default_rng(seed).random((30, 4), "f4")
+        name = shelf.save_model(
+            Model({"als": {"items": factors, "regularization": np.array(1)}}), predecessor
+        )
+        journal.append(encode_entries([batch(random_events(seed)), Activation(name, predecessor, {})]))
+        replica.apply(journal.read(replica.position, 1))
+        return name
+
+    good = activate(0, None)
+    bad = activate(1, good)
+    (tmp_path / "j" / "models" / f"{bad}.zip").write_bytes(b"rubbish")
+    replica.load_model()
+    assert replica.status().model == good
+    assert f"model {bad} is damaged" in replica.status().model_error
+
+    cure = activate(2, bad)
     replica.load_model()
     assert (replica.status().model, replica.status().model_error) == (cure, None)
 

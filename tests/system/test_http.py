@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from freshrec import Client
-from tests.support import WORKED_CASE, events_of, names, scores
+from tests.support import WORKED_CASE, events_of, names, patterned_events, scores
 from tests.system.conftest import eventually, freshrec
 
 
@@ -146,7 +146,7 @@ def test_a_web_page_cannot_use_the_service(http):
 
 
 def test_workers_switch_to_a_new_model_without_a_gap(client, product):
-    client.wait(client.send(baskets("t", "uvw", "vwx", "u")))
+    client.wait(client.send(baskets("t", "uvw", "vwx", "u") + patterned_events(1500)))
     sizes, done = [], threading.Event()
 
     def keep_asking():

@@ -14,7 +14,7 @@ import pytest
 from freshrec import Client, ServiceError
 from ops.product import Product
 from ops.server import free_port
-from tests.support import names, random_events
+from tests.support import names, patterned_events, random_events
 from tests.system.conftest import MANUAL, deployment, eventually, freshrec
 
 
@@ -80,7 +80,7 @@ def test_a_killed_worker_is_restarted_while_lookups_go_on(tmp_path):
 
 def test_a_model_is_trained_unasked_and_is_there_after_a_restart(tmp_path):
     with Product("--data", tmp_path) as product:
-        Client(product.url).send(random_events(0, 1500))
+        Client(product.url).send(patterned_events(1500))
         model = eventually(lambda: product.status()["model"])
         product.stop()
         assert len(list(tmp_path.glob("*/*/snapshots/*.zip"))) == 1

@@ -1,0 +1,54 @@
+"""A source for the user's favourite categories."""
+
+import numpy as np
+
+from recsys.kernel import Array, kernel
+from recsys.models.content import strongest_terms
+from recsys.models.products import mix_rows
+from recsys.models.queries import Queries
+from recsys.models.scorer import SparseScorer
+from recsys.models.selection import Sparse
+from recsys.models.term_index import term_index
+from recsys.state.state import State
+
+_FAVOURITES, _LEADERS = 3, 40
+_LEADERS_AGE = 256  # events
+_DECAY = 0.97
+
+
+class Category(SparseScorer):
+    """What is trending in the three categories that the query has most of."""
+
+    def __init__(self) -> None:
+        self._leaders = np.zeros((0, _LEADERS), np.int32), np.zeros((0, _LEADERS), np.float32)
+        self._version = (-1, 0)
+
+    def spread(self, state: State, queries: Queries) -> Sparse:
+        index, events = term_index(state), len(state.log.events)
+        age = 0 if queries.tolerance is None else _LEADERS_AGE
+        if index.version != self._version[0] or events > self._version[1] + age:
+            self._row_of = np.cumsum(index.is_category, dtype=np.int32) - 1
+            levels = state.trends.overall["slow"][0]
+            self._leaders = _leaders(np.flatnonzero(index.is_category), *index.by_term[:2], levels)
+            self._version = index.version, events
+        starts, terms, weights = strongest_terms(index, queries, _DECAY, _FAVOURITES, index.is_category)
+        return Sparse(*mix_rows(starts, self._row_of[terms], weights, *self._leaders, len(state.items)))
+
+
+@kernel
+def _leaders(categories: Array, item_starts: Array, holders: Array, levels: Array) -> tuple[Array, Array]:
+    """Each category's items of highest level, scored by place."""
+    items = np.full((len(categories), _LEADERS), -1, np.int32)
+    scores = np.zeros((len(categories), _LEADERS), np.float32)
+    best = np.empty(_LEADERS)
+    for row, term in enumerate(categories):
+        best[:] = -np.inf
+        for item in holders[item_starts[term] : item_starts[term + 1]]:
+            if levels[item] > best[-1]:
+                place = _LEADERS - 1
+                while place and levels[item] > best[place - 1]:
+                    best[place], items[row, place] = best[place - 1], items[row, place - 1]
+                    place -= 1
+                best[place], items[row, place] = levels[item], item
+        scores[row] = 1 / (np.arange(_LEADERS) + 5.0)
+    return items, scores

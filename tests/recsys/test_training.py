@@ -1,0 +1,124 @@
+"""The ranker, its rows, and the gate."""
+
+import numpy as np
+import pytest
+
+from recsys.config import EngineConfig
+from recsys.engine import Engine
+from recsys.errors import FreshrecError
+from recsys.models.queries import user_queries
+from recsys.pipeline.ranker import Ranker, best_opinions, inputs
+from recsys.records.lists import ListQuery
+from recsys.registry import MODELS, RANKER, Spec
+from recsys.training import ranker, run
+from recsys.training.model import Model
+from recsys.training.replay import Replay
+from recsys.training.rows import RowCollector
+from tests.support import ARRIVAL, T0, batch, names, patterned_events, state_of
+
+EVENTS = patterned_events(3000)
+
+
+@pytest.fixture(scope="module")
+def outcome():
+    return run.train(state_of(EVENTS), None)
+
+
+def rows_of(events, start, stop):
+    replay, collector = Replay(state_of(events)), RowCollector()
+    collector.add(Engine(replay.state), replay.questions(start, stop, 1000))
+    return collector.rows()
+
+
+def test_the_ranker_learns_what_the_blend_cannot_and_survives_storing(outcome):
+    gate = outcome.report["gate"]
+    assert outcome.promoted and gate["ndcg@10"]["new"] > gate["ndcg@10"]["serving"]
+    engine = Engine(state_of(EVENTS, [{"user": "me", "item": "p14", "time": EVENTS[-1]["time"]}]))
+    engine.use("m", Model.decode(*outcome.model.encode()))
+    entries = engine.answer(ListQuery(kind="recommendations", user="me"), ARRIVAL).items
+    assert names(entries)[0] == "p15" and entries[0].score > 0.8
+
+
+def test_numpy_scores_as_keras_does(monkeypatch):
+    networks, fit = [], ranker._fit
+    monkeypatch.setattr(ranker, "_fit", lambda *given: networks.append(fit(*given)) or networks[0])
+    arrays = ranker.train_ranker(rows_of(EVENTS, 2500, 2900))
+    engine = Engine(state := state_of(EVENTS))
+    queries = user_queries(state, np.arange(9), engine.available(0))
+    found, _ = engine.pipeline.retrieve(state, queries)
+    features = engine.pipeline.features(state, queries, found)
+    raw = np.array([*features.opinions.values(), *features.context.values()])
+    best = best_opinions(raw[: len(features.opinions)], found.items, found.own)
+    logits = np.array(networks[0](inputs(raw, best, arrays["scaling"], 0, 9).T), float).reshape(9, -1)
+    odds = np.exp(logits - logits.max(1, keepdims=True)) * (found.items >= 0)
+    assert Ranker(arrays).score(features, found) == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
+
+
+def test_a_row_holds_only_what_was_known_before_its_event():
+    other_future = [event | {"item": EVENTS[k % 50]["item"]} for k, event in enumerate(EVENTS[2100:])]
+    rows, others = rows_of(EVENTS, 2000, 2100), rows_of(EVENTS[:2100] + other_future, 2000, 2100)
+    assert len(rows.weights) > 50
+    np.testing.assert_array_equal(rows.raw, others.raw)
+
+
+def test_no_fit_behind_the_rows_or_the_gate_has_seen_their_events(outcome, monkeypatch):
+    fit, add, compare, seen, asked = run._fit, RowCollector.add, run.compare, [], []
+
+    def spy_fit(state, config, start):
+        seen.append(max(len(state.log.events), int(start["two-tower"]["events"]) if start else 0))
+        return fit(state, config, start)
+
+    def spy_questions(state, questions):
+        for question in questions:
+            asked.append((seen[-1], len(state.log.events)))
+            yield question
+
+    monkeypatch.setattr(run, "_fit", spy_fit)
+    monkeypatch.setattr(RowCollector, "add", lambda self, e, qs: add(self, e, spy_questions(e.state, qs)))
+    monkeypatch.setattr(run, "compare", lambda a, b, qs: compare(a, b, spy_questions(a.state, qs)))
+    run.train(state_of(patterned_events(3050)), outcome.model)
+    assert len({fitted for fitted, _ in asked}) == 3
+    assert all(fitted <= place for fitted, place in asked)
+    assert seen[-1] >= outcome.model.parts["two-tower"]["events"]
+
+
+def test_repeat_purchases_are_questions_and_a_purchase_outweighs_a_view():
+    kinds = ["view", "view", "purchase", "impression"]
+    replay = Replay(
+        state_of([{"user": 1, "item": 1, "type": kind, "time": T0 + k} for k, kind in enumerate(kinds)])
+    )
+    view, purchase = replay.questions(0, 4, 10)
+    assert (view.is_repeat, purchase.is_repeat) == (False, True) and purchase.weight > view.weight
+
+
+@pytest.mark.parametrize("against_a_model", [False, True])
+def test_a_worse_model_is_not_promoted(outcome, monkeypatch, against_a_model):
+    upside_down = outcome.model.parts[RANKER] | {"weights2": -outcome.model.parts[RANKER]["weights2"]}
+    monkeypatch.setattr(run, "train_ranker", lambda rows: upside_down)
+    assert not run.train(state_of(EVENTS), outcome.model if against_a_model else None).promoted
+
+
+def test_a_diverged_fit_is_an_error(monkeypatch):
+    diverge = Spec(MODELS["als"].build, MODELS["als"].defaults, lambda *_: {"items": np.full((1, 1), np.nan)})
+    monkeypatch.setitem(MODELS, "als", diverge)
+    with pytest.raises(FreshrecError, match="als diverged"):
+        run.train(state_of(EVENTS), None)
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_a_few_events_harm_nothing(count):
+    state = state_of(EVENTS[:count])
+    engine, outcome = Engine(state), run.train(state, None)
+    assert RANKER not in outcome.model.parts
+    engine.use("m", outcome.model)
+    state.apply([batch([*EVENTS, {"user": "me", "item": "p14"}])])
+    assert names(engine.answer(ListQuery(kind="recommendations", user="me"), ARRIVAL).items)[0] == "p15"
+
+
+def test_one_model_can_be_the_whole_of_what_is_served():
+    state = state_of(EVENTS, [{"user": "me", "item": "p14"}])
+    entries = Engine(state, EngineConfig(model="next")).answer(
+        ListQuery(kind="recommendations", user="me", n=6), 0
+    )
+    assert names(entries.items)[:4] == ["p15", "p16", "p17", "p18"]
+    assert [entry.source for entry in entries.items] == ["next"] * 4 + ["trending"] * 2
