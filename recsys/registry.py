@@ -89,7 +89,7 @@ SOURCES = (
     Source("linear", 60, 0.7),
     Source("als", 40, 0.3),
     Source("two-tower", 80, 0.5),
-    Source("content", 25, 0.3),
+    Source("content", 40, 0.3),
     Source("category", 15, 0.05),
     Source("trending", 50, 0.3, informs_ranker=False),
     Source("segment", 10, 0.05, informs_ranker=False),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.kernel import Array, kernel
-from recsys.models.content import strongest_terms
+from recsys.models.content import profiles
 from recsys.models.products import mix_rows
 from recsys.models.queries import Queries
 from recsys.models.scorer import SparseScorer
@@ -13,7 +13,6 @@ from recsys.state.state import State
 
 _FAVOURITES, _LEADERS = 3, 40
 _LEADERS_AGE = 256  # events
-_DECAY = 0.97
 
 
 class Category(SparseScorer):
@@ -31,8 +30,21 @@ class Category(SparseScorer):
             levels = state.trends.overall["slow"][0]
             self._leaders = _leaders(np.flatnonzero(index.is_category), *index.by_term[:2], levels)
             self._version = index.version, events
-        starts, terms, weights = strongest_terms(index, queries, _DECAY, _FAVOURITES, index.is_category)
+        starts, terms, weights = _favourites(*profiles(index, queries), index.is_category)
         return Sparse(*mix_rows(starts, self._row_of[terms], weights, *self._leaders, len(state.items)))
+
+
+@kernel
+def _favourites(starts: Array, terms: Array, weights: Array, is_category: Array) -> tuple[Array, Array, Array]:
+    """Each query's strongest categories in its lasting profile."""
+    out_starts, chosen = np.zeros(len(starts), np.int64), np.empty(_FAVOURITES * len(starts), np.int64)
+    for b in range(len(starts) - 1):
+        rows = starts[b] + np.flatnonzero(is_category[terms[starts[b] : starts[b + 1]]])
+        best = rows[np.argsort(-weights[rows, 2], kind="mergesort")[:_FAVOURITES]]
+        out_starts[b + 1] = out_starts[b] + len(best)
+        chosen[out_starts[b] : out_starts[b + 1]] = best
+    chosen = chosen[: out_starts[-1]]
+    return out_starts, terms[chosen], weights[chosen, 2].astype(np.float64)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.config import NonNegative
+from recsys.config import Count, NonNegative
 from recsys.kernel import Array, kernel
 from recsys.models.products import through_users
 from recsys.models.rows import RowsConfig, RowScorer
@@ -12,6 +12,8 @@ from recsys.state.state import State
 
 
 class RelatedConfig(RowsConfig, frozen=True, kw_only=True):
+    history: Count = 100
+    floor: NonNegative = 0.05
     user_damping: NonNegative = 0.5  # γ
     query_exponent: NonNegative = 0.5  # a
     candidate_exponent: NonNegative = 0.55  # b

@@ -46,9 +46,9 @@ def _read_rows(
             k = starts[b] + age
             if age and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
                 visit = 0.0
-            last, fast = np.float32(age == 0), np.float32(0.6**age * likings[k])
-            medium, slow = np.float32(0.88**age * likings[k]), np.float32(0.99**age * likings[k])
-            now, fading = np.float32(visit), np.float32(0.95**age)
+            last, fast = np.float32(age == 0), np.float32(0.6**age)
+            medium, slow = np.float32(0.88**age), np.float32(0.99**age * likings[k])
+            now, fading = np.float32(visit), np.float32(0.99**age * likings[k])
             found, row = 0, items[k]
             for column in range(row_items.shape[1]):
                 hits[found] = places[np.uint32(row_items[row, column] + 1)]

@@ -36,6 +36,7 @@ class TermIndex:
         self._number_counts: Counter[str] = Counter()
         self.version = 0
         self.is_category = np.zeros(0, np.bool_)  # by term
+        self.is_word = np.zeros(0, np.bool_)
         self.number_fields: list[str] = []  # those that most items have
         self._weigh(0)
 
@@ -66,8 +67,9 @@ class TermIndex:
             self._terms_of.append(
                 np.repeat(owners, [len(each) for each in added]).astype(np.int32), np.concatenate(added)
             )
-            new = [name.startswith(_CATEGORY) for name in self._terms.names[len(self.is_category) :]]
-            self.is_category = np.append(self.is_category, np.array(new, np.bool_))
+            new = self._terms.names[len(self.is_category) :]
+            self.is_category = np.append(self.is_category, np.array([n.startswith(_CATEGORY) for n in new], bool))
+            self.is_word = np.append(self.is_word, np.array(["=" not in name for name in new], bool))
             self._weigh(len(state.items))
 
     def _set_numbers(self, item: int, values: dict[str, float], item_count: int) -> None:
