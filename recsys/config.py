@@ -24,7 +24,7 @@ class EngineConfig(Config, frozen=True, kw_only=True):
     segment: str = "country"
     model: str = "default"  # or the name of one model, to serve it alone
     candidates: Annotated[int, Meta(ge=20, le=5_000)] = 300
-    ranker_questions: Count = 26_000
+    ranker_questions: Count = 22_000
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -35,7 +35,9 @@ class Category(SparseScorer):
 
 
 @kernel
-def _favourites(starts: Array, terms: Array, weights: Array, is_category: Array) -> tuple[Array, Array, Array]:
+def _favourites(
+    starts: Array, terms: Array, weights: Array, is_category: Array
+) -> tuple[Array, Array, Array]:
     """Each query's strongest categories in its lasting profile."""
     out_starts, chosen = np.zeros(len(starts), np.int64), np.empty(_FAVOURITES * len(starts), np.int64)
     for b in range(len(starts) - 1):

@@ -28,7 +28,11 @@ class Content(SparseScorer):
 
     def spread(self, state: State, queries: Queries) -> Sparse:
         index = term_index(state)
-        limits = (MAX_TERMS, _SEARCHED_FOR_ONE_ITEM) if queries.of_single_items else (_SEARCHED_TERMS, _SEARCHED_ITEMS)
+        limits = (
+            (MAX_TERMS, _SEARCHED_FOR_ONE_ITEM)
+            if queries.of_single_items
+            else (_SEARCHED_TERMS, _SEARCHED_ITEMS)
+        )
         return Sparse(*_search(*profiles(index, queries), *index.by_item, *index.by_term[:2], *limits))
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
@@ -49,7 +53,8 @@ class Content(SparseScorer):
 
     def _dots(self, index: TermIndex, queries: Queries, items: Array) -> Array:
         return queries.memo(
-            (self, items.tobytes()), lambda: _dots(*profiles(index, queries), *index.by_item, index.is_word, items)
+            (self, items.tobytes()),
+            lambda: _dots(*profiles(index, queries), *index.by_item, index.is_word, items),
         )
 
 
@@ -61,7 +66,13 @@ def profiles(index: TermIndex, queries: Queries) -> tuple[Array, Array, Array]:
 
 @kernel
 def _profiles(
-    starts: Array, items: Array, likings: Array, term_starts: Array, terms: Array, values: Array, term_count: int
+    starts: Array,
+    items: Array,
+    likings: Array,
+    term_starts: Array,
+    terms: Array,
+    values: Array,
+    term_count: int,
 ) -> tuple[Array, Array, Array]:
     room = 0
     for item in items:
@@ -102,17 +113,25 @@ def _search(
     newest: int,
 ) -> tuple[Array, Array, Array]:
     room = (len(starts) - 1) * min(searched * newest, len(term_starts))
-    out_starts, found, scores = np.zeros(len(starts), np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
+    out_starts, found, scores = (
+        np.zeros(len(starts), np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.float32),
+    )
     query, taken = np.zeros(len(item_starts), np.float32), np.zeros(len(term_starts), np.bool_)
     end = 0
     for b in range(len(starts) - 1):
         own, rows = held[starts[b] : starts[b + 1]], weights[starts[b] : starts[b + 1]]
         strengths = (1 - _PEAK_SHARE) * rows[:, 0] + _PEAK_SHARE * rows[:, 3]
-        floor = np.partition(strengths, len(own) - searched)[len(own) - searched] if len(own) > searched else 0
+        floor = (
+            np.partition(strengths, len(own) - searched)[len(own) - searched] if len(own) > searched else 0
+        )
         for k in range(len(own)):
             query[own[k]] = strengths[k]
         for term in own[strengths >= floor][:searched]:
-            for item in holders[max(item_starts[term], item_starts[term + 1] - newest) : item_starts[term + 1]]:
+            for item in holders[
+                max(item_starts[term], item_starts[term + 1] - newest) : item_starts[term + 1]
+            ]:
                 if not taken[item]:
                     total = np.float32(0)
                     for k in range(term_starts[item], term_starts[item + 1]):
@@ -151,7 +170,9 @@ def _dots(
                     row = places[terms[k]] - 1
                     if row >= starts[b]:
                         for profile in range(4):
-                            out[4 * is_word[terms[k]] + profile, b, place] += values[k] * weights[row, profile]
+                            out[4 * is_word[terms[k]] + profile, b, place] += (
+                                values[k] * weights[row, profile]
+                            )
                         out[8, b, place] = max(out[8, b, place], values[k] * weights[row, 0])
     return out
 

@@ -1,6 +1,7 @@
 """A sparse linear model from the recent history to the next item."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -10,11 +11,14 @@ from recsys.config import Config, Count, Positive
 from recsys.kernel import Array
 from recsys.models.products import mix_rows
 from recsys.models.queries import Queries
+from recsys.models.row_signals import row_signals
 from recsys.models.rows import recency_weights
-from recsys.models.scorer import SparseScorer
+from recsys.models.scorer import Signals, SparseScorer
 from recsys.models.selection import Sparse
 from recsys.state.arrays import grown
 from recsys.state.state import State
+
+_READINGS = ("last", "fast", "visit", "most")
 
 
 class LinearConfig(Config, frozen=True, kw_only=True):
@@ -47,6 +51,13 @@ class Linear(SparseScorer):
         )
         rows = self._rows(state, queries)
         return Sparse(*mix_rows(queries.starts, rows, weights, self._items, self._values, len(state.items)))
+
+    def signals(self, state: State, queries: Queries, items: Array) -> Signals:
+        by_row = replace(queries, items=self._rows(state, queries))
+        signals = row_signals(
+            by_row, self._config.history, self._items, self._values, items, len(state.items)
+        )
+        return {"score": self.score(state, queries, items)} | {name: signals[name] for name in _READINGS}
 
     def _rows(self, state: State, queries: Queries) -> Array:
         self._row_of = grown(self._row_of, len(state.items), len(self._items) - 1)

@@ -9,6 +9,8 @@ from recsys.models.selection import Sparse
 from recsys.state.graph import Graph
 from recsys.state.state import State
 
+_PRIOR = 1.0
+
 
 def through_users(
     graph: Graph, starts: Array, items: Array, weights: Array, item_count: int, user_damping: float = 0.0
@@ -27,11 +29,24 @@ class Window(NamedTuple):
     max_gap: int  # a pause of more seconds than this ends the window
 
 
-def along_histories(state: State, items: Array, window: Window, latest: int) -> Sparse:
-    """For each item, the weighted sum of the windows around its `latest` choices."""
+def along_histories(state: State, items: Array, window: Window, latest: int, fading: float) -> Sparse:
+    """For each item, a mean of the windows around its `latest` choices.
+
+    A choice's weight is 2^(−fading · its age as a share of the log), and _PRIOR empty windows count too.
+    """
     by_item, by_user = state.histories.of_item, state.histories.of_user
     ragged = by_item.rows, by_item.values, by_user.rows, by_user.values
-    return Sparse(*_along_histories(items, *ragged, *window, latest, len(state.items)))
+    return Sparse(
+        *_along_histories(
+            items,
+            *ragged,
+            *window,
+            latest,
+            fading / max(len(state.log.events), 1),
+            len(state.log.events),
+            len(state.items),
+        )
+    )
 
 
 def around_places(state: State, starts: Array, places: Array, weights: Array, window: Window) -> Sparse:
@@ -163,15 +178,20 @@ def _along_histories(
     before: Array,
     max_gap: int,
     latest: int,
+    fading: float,
+    events: int,
     item_count: int,
 ) -> tuple[Array, Array, Array]:
     sums, touched = _scratch(item_count)
     out_starts, out_items, out_values = _output(len(items))
-    ones = np.ones(latest)
+    weights = np.empty(latest)
     for b in range(len(items)):
         row = item_rows[items[b]]
         places = timelines[row.start + max(row.size - latest, 0) : row.start + row.size]
-        found = _add_windows(places, ones, user_rows, histories, after, before, max_gap, sums, touched)
+        for k in range(len(places)):
+            weights[k] = np.exp2(fading * (places[k].event - events))
+        weights[: len(places)] /= weights[: len(places)].sum() + _PRIOR
+        found = _add_windows(places, weights, user_rows, histories, after, before, max_gap, sums, touched)
         sums[items[b]] = 0
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
     return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]

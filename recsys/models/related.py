@@ -12,8 +12,7 @@ from recsys.state.state import State
 
 
 class RelatedConfig(RowsConfig, frozen=True, kw_only=True):
-    history: Count = 100
-    floor: NonNegative = 0.05
+    history: Count = 80
     user_damping: NonNegative = 0.5  # γ
     query_exponent: NonNegative = 0.5  # a
     candidate_exponent: NonNegative = 0.55  # b

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from recsys.config import Config, Count, NonNegative
+from recsys.config import Config, Count
 from recsys.kernel import Array, kernel
 from recsys.models.products import mix_rows
 from recsys.models.queries import Queries, item_queries
@@ -25,7 +25,6 @@ class RowsConfig(Config, frozen=True, kw_only=True):
     neighbours: Count = 100  # kept of each row
     history: Count = 50  # how many of a query's latest items count
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.8  # each counts this much of the one after it
-    floor: NonNegative = 0.0  # but never less than this
 
 
 class RowScorer(SparseScorer):
@@ -49,7 +48,7 @@ class RowScorer(SparseScorer):
         return super().candidates(state, queries, n)
 
     def spread(self, state: State, queries: Queries) -> Sparse:
-        weights = recency_weights(queries.starts, queries.likings, self._config.decay, self._config.history, float(self._config.floor))
+        weights = recency_weights(queries.starts, queries.likings, self._config.decay, self._config.history)
         self._refresh(state, queries.items[weights > 0], queries.tolerance)
         cached = self._items, self._values
         return Sparse(*mix_rows(queries.starts, queries.items, weights, *cached, len(state.items)))
@@ -73,12 +72,12 @@ class RowScorer(SparseScorer):
 
 
 @kernel
-def recency_weights(starts: Array, likings: Array, decay: float, history: int, floor: float = 0.0) -> Array:
+def recency_weights(starts: Array, likings: Array, decay: float, history: int) -> Array:
     weights = np.zeros(len(likings))
     for b in range(len(starts) - 1):
         weight = 1.0
         for k in range(starts[b], min(starts[b + 1], starts[b] + history)):
-            weights[k] = max(weight, floor) * likings[k]
+            weights[k] = weight * likings[k]
             weight *= decay
     return weights
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from recsys.config import Count, Positive
+from recsys.config import Count, NonNegative, Positive
 from recsys.kernel import Array
 from recsys.models.products import Window, along_histories
 from recsys.models.queries import VISIT_GAP_SECONDS
@@ -20,54 +20,50 @@ class NextConfig(RowsConfig, frozen=True, kw_only=True):
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.7
     steps: Annotated[int, Meta(ge=1, le=REACH)] = 8
     session_gap_hours: Positive | None = None  # if set, a longer pause ends what follows
+    fading: NonNegative = 2.0
     latest: Count = 400  # how many of an item's latest choices are followed
 
 
 class Next(RowScorer):
-    """Σ of 1 / k over the times that j came k events after i, divided by the choices of i followed."""
+    """The mean, over the latest choices of i, of 1 / k where j came k events after. Old choices fade."""
 
     def __init__(self, config: NextConfig) -> None:
         super().__init__(config)
         gap = int(config.session_gap_hours * 3600) if config.session_gap_hours else 2**32
         self._window = Window(1 / np.arange(1.0, config.steps + 1), np.zeros(0), gap)
-        self._latest = config.latest
+        self._latest, self._fading = config.latest, float(config.fading)
 
     def changes(self, state: State) -> Array:
         return state.histories.changes
 
     def rows(self, state: State, items: Array) -> Sparse:
-        rows = along_histories(state, items, self._window, self._latest)
-        followed = np.minimum(state.histories.of_item.rows["size"][items], self._latest)
-        rows.values[:] /= np.repeat(followed, np.diff(rows.starts))
-        return rows
+        return along_histories(state, items, self._window, self._latest, self._fading)
 
 
 class SessionConfig(RowsConfig, frozen=True, kw_only=True):
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.85
     steps: Annotated[int, Meta(ge=1, le=200)] = 20
+    fading: NonNegative = 2.0
     latest: Count = 250
 
 
 class Session(RowScorer):
-    """Σ of 1 / √(k + 2) over the times that j came within one visit of i, k events before or after it.
+    """The like mean of 1 / √(k + 2), where j came k events before or after i within one visit.
 
-    It is divided by the choices of i followed and by (choices of j)^¼. Repeated events count.
+    It is divided by (3 + the choices of j)^¼. Repeated events count.
     """
 
     def __init__(self, config: SessionConfig) -> None:
         super().__init__(config)
         shape = (np.arange(1.0, config.steps + 1) + 2) ** -0.5
         self._window = Window(shape, shape, VISIT_GAP_SECONDS)
-        self._latest = config.latest
+        self._latest, self._fading = config.latest, float(config.fading)
 
     def changes(self, state: State) -> Array:
         return state.histories.changes
 
     def rows(self, state: State, items: Array) -> Sparse:
-        rows = along_histories(state, items, self._window, self._latest)
+        rows = along_histories(state, items, self._window, self._latest, self._fading)
         choices = state.histories.of_item.rows["size"]
-        followed = np.minimum(choices[items], self._latest) + 3
-        rows.values[:] /= np.repeat(followed, np.diff(rows.starts)) * np.sqrt(
-            np.sqrt(choices[rows.items] + 3)
-        )
+        rows.values[:] /= np.sqrt(np.sqrt(choices[rows.items] + 3))
         return rows

@@ -68,7 +68,9 @@ class TermIndex:
                 np.repeat(owners, [len(each) for each in added]).astype(np.int32), np.concatenate(added)
             )
             new = self._terms.names[len(self.is_category) :]
-            self.is_category = np.append(self.is_category, np.array([n.startswith(_CATEGORY) for n in new], bool))
+            self.is_category = np.append(
+                self.is_category, np.array([n.startswith(_CATEGORY) for n in new], bool)
+            )
             self.is_word = np.append(self.is_word, np.array(["=" not in name for name in new], bool))
             self._weigh(len(state.items))
 

@@ -11,7 +11,7 @@ from recsys.records.values import HOUR
 
 SPEEDS = {"fast": 1 / 12, "usual": 1.0, "slow": 12.0, "never": np.inf}  # times the configured half-life
 # Half-lives counted in events, which serve a log without times too. These alone depend on arrival order.
-PACES = {"300": 300.0, "10000": 10_000.0}
+PACES = {"300": 300.0, "5000": 5_000.0, "50000": 50_000.0}
 SEGMENT_SPEEDS = ("usual", "never")
 _EVERYONE = np.zeros(0, np.int32)
 _ROUNDING = 1e-9

@@ -9,27 +9,30 @@ from recsys.pipeline.ranker import inputs
 from recsys.training.keras_setup import load_keras
 from recsys.training.rows import WIDTH, Rows
 
-UNITS = (64, 24)
-BATCH = 64
-EPOCHS = 6
-MIN_STEPS = 300
-RATE, DECAY = 8e-3, 0.4
+_UNITS = (96, 32)
+_BATCH, _EPOCHS, _MIN_STEPS = 64, 9, 300
+_RATE, _WEIGHT_DECAY = 8e-3, 0.3
+# A second output learns the items chosen soon after. It is thrown away, but its many labels teach the
+# hidden layers far more than one label a row can.
+_OUTPUT_WEIGHTS = np.array([1, 3], np.float32)
 
 
 def train_ranker(rows: Rows) -> dict[str, Array]:
     scaling = _scaling(rows)
-    count = len(rows.weights)
+    count = len(rows.labels)
     values = np.empty((count, WIDTH, len(rows.raw) + len(rows.best)), np.float32)
     for first in range(0, count, 64):
         last = min(first + 64, count)
         values[first:last] = inputs(rows.raw, rows.best, scaling, first, last).T.reshape(
             last - first, WIDTH, -1
         )
-    network = _fit(values, rows.offsets, rows.weights / rows.weights.mean())
+    network = _fit(
+        values, rows.offsets, rows.labels / rows.labels.sum(axis=1).mean(axis=0).clip(1e-6) * _OUTPUT_WEIGHTS
+    )
     arrays = {"opinions": np.array(rows.opinions), "context": np.array(rows.context), "scaling": scaling}
     for k, layer in enumerate(network.layers):
         arrays[f"weights{k}"], arrays[f"biases{k}"] = layer.get_weights()
-    return arrays
+    return arrays | {"weights2": arrays["weights2"][:, :1], "biases2": arrays["biases2"][:1]}
 
 
 def _scaling(rows: Rows) -> Array:
@@ -47,29 +50,34 @@ def _scaling(rows: Rows) -> Array:
     return scaling
 
 
-def _fit(values: Array, offsets: Array, weights: Array) -> Any:
+def _fit(values: Array, offsets: Array, labels: Array) -> Any:
     tf, keras = load_keras()
     count, _, features = values.shape
-    steps = max(EPOCHS * count // BATCH, MIN_STEPS)
-    dense = [(units, "relu") for units in UNITS] + [(1, None)]
+    steps = max(_EPOCHS * count // _BATCH, _MIN_STEPS)
+    dense = [(units, "relu") for units in _UNITS] + [(2, None)]
     layers = [
         keras.layers.Dense(units, activation, kernel_initializer=keras.initializers.GlorotUniform(seed))
         for seed, (units, activation) in enumerate(dense)
     ]
     network = keras.Sequential([keras.Input((features,)), *layers])
-    schedule = keras.optimizers.schedules.CosineDecay(RATE, steps)
-    optimizer = keras.optimizers.AdamW(schedule, weight_decay=DECAY)
+    schedule = keras.optimizers.schedules.CosineDecay(_RATE, steps)
+    optimizer = keras.optimizers.AdamW(schedule, weight_decay=_WEIGHT_DECAY)
     optimizer.build(network.trainable_variables)
 
     @tf.function
-    def step(values: Any, offsets: Any, weights: Any) -> None:
+    def step(values: Any, offsets: Any, labels: Any) -> None:
         with tf.GradientTape() as tape:
-            logits = tf.reshape(network(tf.reshape(values, (-1, features))), (-1, WIDTH)) + offsets
-            loss = tf.reduce_mean(weights * (tf.reduce_logsumexp(logits, axis=1) - logits[:, 0]))
+            logits = (
+                tf.reshape(network(tf.reshape(values, (-1, features))), (-1, WIDTH, 2)) + offsets[:, :, None]
+            )
+            loss = (
+                -tf.reduce_sum(labels * (logits - tf.reduce_logsumexp(logits, axis=1, keepdims=True)))
+                / _BATCH
+            )
         optimizer.apply(tape.gradient(loss, network.trainable_variables), network.trainable_variables)
 
     rng = np.random.default_rng(0)
-    order = np.concatenate([rng.permutation(count) for _ in range(steps * BATCH // count + 1)])
-    for batch in order[: steps * BATCH].reshape(steps, BATCH):
-        step(values[batch], offsets[batch], weights[batch])
+    order = np.concatenate([rng.permutation(count) for _ in range(steps * _BATCH // count + 1)])
+    for batch in order[: steps * _BATCH].reshape(steps, _BATCH):
+        step(values[batch], offsets[batch], labels[batch])
     return network

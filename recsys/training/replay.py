@@ -10,6 +10,7 @@ from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 
 _CHUNK = 1_000_000
+SOON = 10
 _REPEATS_SHARE = 0.2  # of the questions, at most
 
 
@@ -21,6 +22,7 @@ class Question(NamedTuple):
     weight: float
     is_repeat: bool
     allowed: Array
+    soon: Array  # the user's next few new items after this one
 
 
 class Replay:
@@ -60,11 +62,20 @@ class Replay:
         )
         firsts = _thinned(start + np.flatnonzero(self._is_first[start:stop]), most - len(repeats))
         gone_at = self.state.catalog.gone_at[: len(self.state.items)]
+        # The first contacts, sorted by user and then by place.
+        keys = start + np.flatnonzero(self._is_first[start:stop])
+        keys = np.sort(self.events["user"][keys].astype(np.int64) << 32 | keys)
+        items = self.events["item"][keys & 0xFFFFFFFF]
         for place in np.union1d(firsts, repeats).tolist():
             self.advance(place)
             event = self.events[place : place + 1]
             is_repeat, allowed = not self._is_first[place], gone_at > event["time"][0]
-            yield Question(event["user"], int(event["item"][0]), self._weights[place], is_repeat, allowed)
+            user = int(event["user"][0])
+            first, last = keys.searchsorted([(user << 32) + place + 1, user + 1 << 32])
+            soon = items[first : min(last, first + SOON)]
+            yield Question(
+                event["user"], int(event["item"][0]), self._weights[place], is_repeat, allowed, soon
+            )
 
 
 def _thinned(places: Array, most: int) -> Array:

@@ -55,8 +55,8 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     if config.model == DEFAULT and gate_from - rows_from >= _MIN_ROWS:
         first, start, rows = _collect_rows(replay, config, rows_from, gate_from, earlier, seconds)
         parts |= {_FIRST + name: arrays for name, arrays in first.items()}
-        report["ranker"] = {"questions": rows.asked, "rows": len(rows.weights)}
-        if len(rows.weights) >= _MIN_ROWS:
+        report["ranker"] = {"questions": rows.asked, "rows": len(rows.labels)}
+        if len(rows.labels) >= _MIN_ROWS:
             with _timed(seconds, "ranker"):
                 parts[RANKER] = _finite(RANKER, train_ranker(rows))
 

@@ -80,7 +80,7 @@ def test_related(name, view, gamma, a, b, h):
 
 
 def test_next_counts_what_follows_in_time_however_it_arrived():
-    state = state_of(EVENTS[400:], EVENTS[:200][::-1], EVENTS[200:400])
+    state = state_of(EVENTS[400:], EVENTS[:200][::-1], EVENTS[200:400], models={"next": {"fading": 0}})
     expected, followed = np.zeros((len(state.items),) * 2), np.zeros(len(state.items))
     for user in state.users.names:
         history = state.items.known([event["item"] for event in EVENTS if event["user"] == user])
@@ -88,7 +88,9 @@ def test_next_counts_what_follows_in_time_however_it_arrived():
             followed[item] += 1
             for distance, later in enumerate(history[place + 1 : place + 9], 1):
                 expected[item, later] += 1 / distance
-    assert item_table("next", state) == pytest.approx(off_diagonal(expected) / followed[:, None], rel=1e-5)
+    assert item_table("next", state) == pytest.approx(
+        off_diagonal(expected) / (followed[:, None] + 1), rel=1e-5
+    )
 
 
 def test_next_can_stop_at_the_end_of_a_session():
@@ -96,14 +98,17 @@ def test_next_can_stop_at_the_end_of_a_session():
         {"user": "a", "item": item, "time": T0 + time}
         for item, time in zip("xyz", (0, 60, 9000), strict=True)
     ]
-    state = state_of(events, models={"next": {"session_gap_hours": 0.5}})
-    assert item_table("next", state)[0].tolist() == [0, 1, 0]
+    state = state_of(events, models={"next": {"session_gap_hours": 0.5, "fading": 3}})
+    assert item_table("next", state)[0] == pytest.approx([0, 0.125 / 1.125, 0])
 
 
 def test_session_counts_both_ways_within_a_visit():
     moments = zip("xyzw", (0, 60, 120, 9000), strict=True)
-    state = state_of([{"user": "a", "item": item, "time": T0 + time} for item, time in moments])
-    assert item_table("session", state)[0] * 4 * 4**0.25 == pytest.approx([0, 3**-0.5, 4**-0.5, 0])
+    state = state_of(
+        [{"user": "a", "item": item, "time": T0 + time} for item, time in moments],
+        models={"session": {"fading": 0}},
+    )
+    assert item_table("session", state)[0] * 2 * 4**0.25 == pytest.approx([0, 3**-0.5, 4**-0.5, 0])
     assert item_table("session", state)[2, 0] == item_table("session", state)[0, 2]
 
 

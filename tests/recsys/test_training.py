@@ -49,7 +49,7 @@ def test_numpy_scores_as_keras_does(monkeypatch):
     features = engine.pipeline.features(state, queries, found)
     raw = np.array([*features.opinions.values(), *features.context.values()])
     best = best_opinions(raw[: len(features.opinions)], found.items, found.own)
-    logits = np.array(networks[0](inputs(raw, best, arrays["scaling"], 0, 9).T), float).reshape(9, -1)
+    logits = np.array(networks[0](inputs(raw, best, arrays["scaling"], 0, 9).T), float)[:, 0].reshape(9, -1)
     odds = np.exp(logits - logits.max(1, keepdims=True)) * (found.items >= 0)
     assert Ranker(arrays).score(features, found) == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
 
@@ -57,7 +57,7 @@ def test_numpy_scores_as_keras_does(monkeypatch):
 def test_a_row_holds_only_what_was_known_before_its_event():
     other_future = [event | {"item": EVENTS[k % 50]["item"]} for k, event in enumerate(EVENTS[2100:])]
     rows, others = rows_of(EVENTS, 2000, 2100), rows_of(EVENTS[:2100] + other_future, 2000, 2100)
-    assert len(rows.weights) > 50
+    assert len(rows.labels) > 50
     np.testing.assert_array_equal(rows.raw, others.raw)
 
 
