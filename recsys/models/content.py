@@ -15,7 +15,7 @@ _RECENT, _LASTING = 0.7, 0.99  # rates of decay
 _PEAK_SHARE = 0.7  # of the score
 # A query's profiles give each term: a decayed sum, the last item's value, a lasting sum, and its peak.
 _PROFILES = ("recent", "last", "lasting", "peak")
-_SEARCHED_TERMS, _SEARCHED_ITEMS = 24, 40  # of a query's strongest terms, the newest items of each
+_SEARCHED_TERMS, _SEARCHED_ITEMS = 16, 30  # of a query's strongest terms, the newest items of each
 _SEARCHED_FOR_ONE_ITEM = 2_000
 
 
@@ -59,7 +59,7 @@ class Content(SparseScorer):
 
 
 def profiles(index: TermIndex, queries: Queries) -> tuple[Array, Array, Array]:
-    """Query b has `terms[starts[b] : starts[b + 1]]`, each with a row of weights in the order of _PROFILES."""
+    """Query b has `terms[starts[b] : starts[b + 1]]`, each with a weight for each of _PROFILES."""
     history = queries.starts, queries.items, queries.likings
     return queries.memo(index, lambda: _profiles(*history, *index.by_item, len(index.is_word)))
 
@@ -123,12 +123,11 @@ def _search(
     for b in range(len(starts) - 1):
         own, rows = held[starts[b] : starts[b + 1]], weights[starts[b] : starts[b + 1]]
         strengths = (1 - _PEAK_SHARE) * rows[:, 0] + _PEAK_SHARE * rows[:, 3]
-        floor = (
-            np.partition(strengths, len(own) - searched)[len(own) - searched] if len(own) > searched else 0
-        )
         for k in range(len(own)):
             query[own[k]] = strengths[k]
-        for term in own[strengths >= floor][:searched]:
+        for _ in range(min(searched, len(own))):
+            strongest = strengths.argmax()
+            term, strengths[strongest] = own[strongest], -1
             for item in holders[
                 max(item_starts[term], item_starts[term + 1] - newest) : item_starts[term + 1]
             ]:
@@ -157,7 +156,7 @@ def _dots(
     is_word: Array,
     wanted: Array,
 ) -> Array:
-    """Each profile's dot product over values, then over words; then the strongest term shared with the recent."""
+    """Each profile's dot product over values, then over words; then the strongest recent term shared."""
     out = np.zeros((9, *wanted.shape), np.float32)
     places = np.zeros(len(is_word), np.int32)
     for b in range(len(wanted)):

@@ -22,7 +22,7 @@ _READINGS = ("last", "fast", "visit", "most")
 
 
 class LinearConfig(Config, frozen=True, kw_only=True):
-    items: Annotated[int, Meta(ge=1, le=10_000)] = 4_000  # the most chosen lately; the fit is dense in these
+    items: Annotated[int, Meta(ge=1, le=10_000)] = 6_000  # the most chosen lately; the fit is dense in these
     neighbours: Count = 200  # weights kept for each
     history: Count = 40
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.87

@@ -35,16 +35,19 @@ class Lookalike(SparseScorer):
         distance = np.arange(1.0, 41)
         self._around = Window((distance + 4) ** -0.5, (distance + 4) ** -0.5, VISIT_GAP_SECONDS)
         self._onward = Window(1 / (distance[:12] + 1), np.zeros(0), 2**32)
+        self._just_after = Window(0.6 ** distance[:5], np.zeros(0), 2**32)
 
     def spread(self, state: State, queries: Queries) -> Sparse:
         return around_places(state, *self._neighbours(state, queries), self._around)
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
-        onward = around_places(state, *self._neighbours(state, queries), self._onward)
-        return {
-            "around": self.score(state, queries, items),
-            "onward": gather(*onward, items, len(state.items)),
+        starts, places, votes = self._neighbours(state, queries)
+        readings = {
+            "onward": around_places(state, starts, places, votes, self._onward),
+            "closest": around_places(state, starts, places, votes**3, self._just_after),
         }
+        scores = {name: gather(*sums, items, len(state.items)) for name, sums in readings.items()}
+        return {"around": self.score(state, queries, items)} | scores
 
     def _neighbours(self, state: State, queries: Queries) -> tuple[Array, Array, Array]:
         config, timelines = self._config, state.histories.of_item

@@ -11,7 +11,7 @@ from recsys.state.state import State
 from recsys.state.trends import PACES
 
 _OF_ITEMS = ("choices", "age", "age in events", "idle", "idle in events", "rating")
-_COMPARED = ("popularity against recent", "age against recent")
+_COMPARED = ("popularity against recent", "age against recent", "popularity against last")
 _OF_QUERIES = (
     "history",
     "visit",
@@ -20,6 +20,8 @@ _OF_QUERIES = (
     "last gap",
     "last liking",
     "recent popularity",
+    "last popularity",
+    "run",
 )
 _DECAY = 0.7
 
@@ -73,7 +75,7 @@ def _describe(
     wanted: Array,
 ) -> Array:
     """NaN stands for what is not known."""
-    out = np.full((15, *wanted.shape), np.nan, np.float32)
+    out = np.full((18, *wanted.shape), np.nan, np.float32)
     second = clock // SECOND
     for b in range(len(wanted)):
         first, length = starts[b], starts[b + 1] - starts[b]
@@ -85,10 +87,13 @@ def _describe(
                 born += weight * np.log(events - timelines[row.start].event + 1.0)
                 weights += weight
         usual_size, usual_age = np.exp(popularity / weights), np.exp(born / weights)
+        last_size = item_rows[items[first]].size + 1.0 if length else np.nan
+        out[16, b] = last_size
         for place in range(wanted.shape[1]):
             item = wanted[b, place]
             row = item_rows[item]
             out[0, b, place], out[6, b, place] = row.size, (row.size + 1) / usual_size
+            out[8, b, place] = max((row.size + 1) / last_size, last_size / (row.size + 1)) - 1
             if row.size:
                 oldest, latest = timelines[row.start], timelines[row.start + row.size - 1]
                 out[1, b, place], out[2, b, place] = second - oldest.second, events - oldest.event
@@ -100,12 +105,18 @@ def _describe(
             visit < length and times[first + visit - 1] - times[first + visit] <= VISIT_GAP_SECONDS * SECOND
         ):
             visit += 1
-        out[8, b], out[9, b], out[14, b] = length, visit, usual_size
+        out[9, b], out[10, b], out[15, b] = length, visit, usual_size
         if length:
-            out[10, b], out[13, b] = (clock - times[first]) / SECOND, likings[first]
+            out[11, b], out[14, b] = (clock - times[first]) / SECOND, likings[first]
         if length > 1:
-            out[12, b] = (times[first] - times[first + 1]) / SECOND
+            out[13, b] = (times[first] - times[first + 1]) / SECOND
         if users[b] >= 0 and user_rows[users[b]].size:
             row = user_rows[users[b]]
-            out[11, b] = events - 1 - histories[row.start + row.size - 1].event
+            out[12, b] = events - 1 - histories[row.start + row.size - 1].event
+            run, end = 1, row.start + row.size  # the user's latest events with few of anyone else's between
+            while (
+                run < min(row.size, 40) and histories[end - run].event - histories[end - run - 1].event <= 3
+            ):
+                run += 1
+            out[17, b] = run
     return out

@@ -1,6 +1,7 @@
 """The log again, in time order, so that each question is asked with only what came before it."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,9 +31,9 @@ class Replay:
 
     def __init__(self, original: State) -> None:
         snapshot = Snapshot.of(original)
-        self.state = snapshot._replace(events=snapshot.events[:0]).restore(original.config)
+        self._blank = snapshot._replace(events=snapshot.events[:0])
         self.events = snapshot.events[np.argsort(snapshot.events["time"], kind="stable")]
-        self.state.log.reserve(len(self.events))
+        self.state = self._blank.restore(original.config)
         confidences = original.confidences
         weights = confidences.weights_of(self.events)
         choices = np.flatnonzero(weights > 0)
@@ -41,6 +42,13 @@ class Replay:
         self._is_first = first_choice[self.events["pair"]] == np.arange(len(self.events))
         self._is_repurchase = (weights > 0) & confidences.are_purchases(self.events) & ~self._is_first
         self._weights = np.sqrt(weights)
+        self.first_choice = int(choices[0]) if len(choices) else len(self.events)
+
+    def again(self) -> "Replay":
+        """Another, from the start."""
+        other = copy(self)
+        other.state = self._blank.restore(self.state.config)
+        return other
 
     def place_after(self, event: Any) -> int:
         """The place just after a stored event or, if it is held no more, after all of its time."""

@@ -16,27 +16,24 @@ _SOON_DECAY = 0.85
 _HARD = 28  # of the blend's favourites are always kept; the rest of the width is a sample of the others
 
 
-class Rows(NamedTuple):
-    opinions: list[str]
-    context: list[str]
-    raw: Array  # (features, rows, WIDTH)
-    best: Array  # (opinions, rows)
-    offsets: Array  # (rows, WIDTH): the log of how many candidates each one stands for
-    labels: Array  # (rows, WIDTH, 2): the weight of the item chosen next, and of those chosen soon
-    asked: int  # including the questions whose items were not retrieved, and which so make no row
+class Row(NamedTuple):
+    raw: Array  # (features, WIDTH)
+    best: Array  # of each opinion
+    offsets: Array  # the log of how many candidates each one stands for
+    labels: Array  # (WIDTH, 2): the weight of the item chosen next, and of those chosen soon
 
 
 class RowCollector:
     def __init__(self) -> None:
+        self.names: tuple[list[str], list[str]] = [], []  # of the opinions, and of the other features
+        self.rows: list[Row] = []
+        self.asked = 0  # a question whose items were not retrieved makes no row
         self._rng = np.random.default_rng(0)
-        self._names: tuple[list[str], list[str]] = [], []
-        self._rows: list[tuple[Array, Array, Array, Array]] = []
-        self._asked = 0
 
     def add(self, engine: Engine, questions: Iterable[Question]) -> None:
         state, pipeline = engine.state, engine.pipeline
         for question in questions:
-            self._asked += 1
+            self.asked += 1
             queries = user_queries(state, question.users, question.allowed, LIVE_TOLERANCE)
             found, _ = pipeline.retrieve(state, queries)
             labels = _labels(found.items[0], question.item, question.soon, question.weight)
@@ -44,21 +41,13 @@ class RowCollector:
                 order = np.argsort(-pipeline.blend(state, queries, found)[0][0])
                 kept, offsets = _sample(order, labels, self._rng.random(len(order)))
                 opinions, context = pipeline.features(state, queries, found)
-                if self._names != (names := (list(opinions), list(context))):
-                    self._names, self._rows = names, []  # an earlier fold had nothing to fit
+                self.names = list(opinions), list(context)
                 raw = np.array([*opinions.values(), *context.values()])
                 best = best_opinions(raw[: len(opinions)], found.items, found.own)
-                self._rows.append(
-                    (raw[:, 0, kept], best[:, 0], offsets, labels[kept] * (offsets > -1)[:, None])
+                is_real = (offsets > -1)[:, None]
+                self.rows.append(
+                    Row(raw[:, 0].take(kept, axis=1), best[:, 0], offsets, labels[kept] * is_real)
                 )
-
-    def rows(self) -> Rows:
-        if not self._rows:
-            nothing = np.zeros(0)
-            return Rows([], [], nothing, nothing, nothing, nothing, self._asked)
-        raw, best, offsets, labels = zip(*self._rows, strict=True)
-        stacked = np.stack(raw, axis=1), np.stack(best, axis=1)
-        return Rows(*self._names, *stacked, np.array(offsets), np.array(labels), self._asked)
 
 
 @kernel

@@ -9,9 +9,9 @@ Each fit starts from the one before it, and the first from the last run's first.
 """
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +27,10 @@ from recsys.training.gate import compare
 from recsys.training.model import Model, Parts
 from recsys.training.ranker import train_ranker
 from recsys.training.replay import Replay
-from recsys.training.rows import RowCollector, Rows
+from recsys.training.rows import RowCollector
 
 _GATE_QUESTIONS = 1_500
 _ROWS_SHARE, _ROWS_EVENTS = 0.36, 300_000
-_FOLDS = 2  # of rows, each asked of a fit that ends where it begins
 _MIN_ROWS = 300  # with fewer, the fixed blend goes on ranking
 _FIRST, _CUTS = "first fit: ", "cuts"  # parts of a model that only the next run reads
 
@@ -46,70 +45,57 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     config = config or state.config
     if not state.graph.diagonal.any():
         raise FreshrecError("there are no interactions to learn from yet")
-    seconds: dict[str, float] = {}
-    replay = Replay(state)
-    rows_from, gate_from, earlier = _cuts(replay, serving)
-    parts: Parts = {}
+    replay, seconds = Replay(state), dict[str, float]()
+    cuts, start = _plan(replay, serving, config)
+    parts: Parts = {_CUTS: {"first": replay.events[[cuts[0] - 1]], "last": replay.events[[cuts[-1] - 1]]}}
     report: dict[str, Any] = {}
-    start = serving.parts if serving else {}
-    if config.model == DEFAULT and gate_from - rows_from >= _MIN_ROWS:
-        first, start, rows = _collect_rows(replay, config, rows_from, gate_from, earlier, seconds)
-        parts |= {_FIRST + name: arrays for name, arrays in first.items()}
-        report["ranker"] = {"questions": rows.asked, "rows": len(rows.labels)}
-        if len(rows.labels) >= _MIN_ROWS:
-            with _timed(seconds, "ranker"):
-                parts[RANKER] = _finite(RANKER, train_ranker(rows))
-
-    replay.advance(gate_from)
-    if not replay.state.graph.diagonal.any():
-        replay.advance(gate_from := len(replay.events))
-    with _timed(seconds, "fits"):
-        parts |= _fit(replay.state, config, start)
-    parts[_CUTS] = {"first": replay.events[[max(rows_from - 1, 0)]], "second": replay.events[[gate_from - 1]]}
-    model = Model(parts)
-
-    with _timed(seconds, "gate"), _one_thread():
-        engines = _engine(replay.state, config, model), _engine(replay.state, config, serving)
-        verdict = compare(*engines, replay.questions(gate_from, len(replay.events), _GATE_QUESTIONS))
+    # The later fits run beside the rows, on a state of their own. BLAS's threads would only fight them.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(1, "fits") as pool:
+        ahead, fits = replay.again(), list[Future[Parts]]()
+        for cut in cuts:
+            fits.append(pool.submit(_fit_at, ahead, cut, config, fits[-1] if fits else start))
+        if len(cuts) > 1:
+            collector = RowCollector()
+            for fit, first, last in zip(fits, cuts, cuts[1:], strict=False):
+                with _timed(seconds, "fits"):
+                    engine = _engine(replay.state, config, Model(fit.result()))
+                with _timed(seconds, "rows"):
+                    collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
+            parts |= {_FIRST + name: arrays for name, arrays in fits[0].result().items()}
+            report["ranker"] = {"questions": collector.asked, "rows": len(collector.rows)}
+            if len(collector.rows) >= _MIN_ROWS:
+                with _timed(seconds, "ranker"):
+                    parts[RANKER] = _finite(RANKER, train_ranker(*collector.names, collector.rows))
+        with _timed(seconds, "fits"):
+            model = Model(parts | fits[-1].result())
+        with _timed(seconds, "gate"):
+            engines = _engine(ahead.state, config, model), _engine(ahead.state, config, serving)
+            verdict = compare(*engines, ahead.questions(cuts[-1], len(ahead.events), _GATE_QUESTIONS))
     promoted = verdict.pop("no_worse")
     return Outcome(model, promoted, {"promoted": promoted, **report, "gate": verdict, "stages": seconds})
 
 
-def _cuts(replay: Replay, serving: Model | None) -> tuple[int, int, Parts]:
-    """Where the rows and the gate begin, and the earlier first fit if it has seen none of the rows."""
-    size = len(replay.events)
-    gate_from = size - min(max(size // 50, min(size // 10, 500)), 5_000)
-    seen = (
-        {name: replay.place_after(event[0]) for name, event in serving.parts.get(_CUTS, {}).items()}
-        if serving
-        else {}
-    )
-    gate_from = max(gate_from, seen.get("second", 0))
-    rows_from = gate_from - min(int(gate_from * _ROWS_SHARE), _ROWS_EVENTS)
-    if serving is None or seen.get("first", size + 1) > rows_from:
-        return rows_from, gate_from, {}
-    earlier = {
-        name.removeprefix(_FIRST): part for name, part in serving.parts.items() if name.startswith(_FIRST)
-    }
-    return rows_from, gate_from, earlier
+def _plan(replay: Replay, serving: Model | None, config: EngineConfig) -> tuple[list[int], Parts]:
+    """Where each fit ends, and what the first may start from without having seen what follows it."""
+    held, size = serving.parts if serving else {}, len(replay.events)
+    seen = {name: replay.place_after(event[0]) for name, event in held.get(_CUTS, {}).items()}
+    gate_events = min(max(size // 50, min(size // 10, 500)), 5_000)
+    gate_from = max(size - gate_events, seen.get("last", 0), replay.first_choice + 1)
+    rows_from = max(gate_from - min(int(gate_from * _ROWS_SHARE), _ROWS_EVENTS), replay.first_choice + 1)
+    if config.model != DEFAULT or gate_from - rows_from < _MIN_ROWS:
+        return [gate_from], held
+    earlier = {name.removeprefix(_FIRST): part for name, part in held.items() if name.startswith(_FIRST)}
+    cuts = [rows_from, (rows_from + gate_from) // 2, gate_from]
+    return cuts, earlier if seen.get("first", size) <= rows_from else {}
 
 
-def _collect_rows(
-    replay: Replay, config: EngineConfig, start: int, stop: int, earlier: Parts, seconds: dict[str, float]
-) -> tuple[Parts, Parts, Rows]:
-    """The first fit, the last, and the rows."""
-    collector, fits = RowCollector(), [earlier]
-    for first, last in pairwise(np.linspace(start, stop, _FOLDS + 1).astype(int).tolist()):
-        replay.advance(first)
-        with _timed(seconds, "fits"):
-            fits.append(_fit(replay.state, config, fits[-1]) if replay.state.graph.diagonal.any() else {})
-        with _timed(seconds, "rows"), _one_thread():
-            engine = _engine(replay.state, config, Model(fits[-1]))
-            collector.add(engine, replay.questions(first, last, config.ranker_questions // _FOLDS))
-    return fits[1], fits[-1], collector.rows()
+def _fit_at(replay: Replay, cut: int, config: EngineConfig, start: Parts | Future[Parts]) -> Parts:
+    start = start.result() if isinstance(start, Future) else start
+    replay.advance(cut)
+    return _fit(replay.state, config, start)
 
 
-def _fit(state: State, config: EngineConfig, start: Mapping[str, Any]) -> Parts:
+def _fit(state: State, config: EngineConfig, start: Parts) -> Parts:
     parts = {}
     for name in trained_models(config):
         if fit := MODELS[name].train:
@@ -128,11 +114,6 @@ def _engine(state: State, config: EngineConfig, model: Model | None) -> Engine:
     if model:
         engine.use("", model)
     return engine
-
-
-def _one_thread() -> threadpool_limits:
-    """For one query at a time, BLAS's threads only wait for each other."""
-    return threadpool_limits(1, "blas")
 
 
 @contextmanager

@@ -27,7 +27,7 @@ def outcome():
 def rows_of(events, start, stop):
     replay, collector = Replay(state_of(events)), RowCollector()
     collector.add(Engine(replay.state), replay.questions(start, stop, 1000))
-    return collector.rows()
+    return collector
 
 
 def test_the_ranker_learns_what_the_blend_cannot_and_survives_storing(outcome):
@@ -42,7 +42,8 @@ def test_the_ranker_learns_what_the_blend_cannot_and_survives_storing(outcome):
 def test_numpy_scores_as_keras_does(monkeypatch):
     networks, fit = [], ranker._fit
     monkeypatch.setattr(ranker, "_fit", lambda *given: networks.append(fit(*given)) or networks[0])
-    arrays = ranker.train_ranker(rows_of(EVENTS, 2500, 2900))
+    collector = rows_of(EVENTS, 2500, 2900)
+    arrays = ranker.train_ranker(*collector.names, collector.rows)
     engine = Engine(state := state_of(EVENTS))
     queries = user_queries(state, np.arange(9), engine.available(0))
     found, _ = engine.pipeline.retrieve(state, queries)
@@ -57,29 +58,29 @@ def test_numpy_scores_as_keras_does(monkeypatch):
 def test_a_row_holds_only_what_was_known_before_its_event():
     other_future = [event | {"item": EVENTS[k % 50]["item"]} for k, event in enumerate(EVENTS[2100:])]
     rows, others = rows_of(EVENTS, 2000, 2100), rows_of(EVENTS[:2100] + other_future, 2000, 2100)
-    assert len(rows.labels) > 50
-    np.testing.assert_array_equal(rows.raw, others.raw)
+    assert len(rows.rows) > 50
+    np.testing.assert_array_equal([row.raw for row in rows.rows], [row.raw for row in others.rows])
 
 
 def test_no_fit_behind_the_rows_or_the_gate_has_seen_their_events(outcome, monkeypatch):
-    fit, add, compare, seen, asked = run._fit, RowCollector.add, run.compare, [], []
+    fit, add, compare, asked = run._fit, RowCollector.add, run.compare, []
 
     def spy_fit(state, config, start):
-        seen.append(max(len(state.log.events), int(start["two-tower"]["events"]) if start else 0))
+        assert start["two-tower"]["events"] <= len(state.log.events)  # it is warm, but not from the future
         return fit(state, config, start)
 
-    def spy_questions(state, questions):
+    def spied(engine, questions):
+        fitted = int(engine._scorers["two-tower"]._arrays["events"])
         for question in questions:
-            asked.append((seen[-1], len(state.log.events)))
+            asked.append((fitted, len(engine.state.log.events)))
             yield question
 
     monkeypatch.setattr(run, "_fit", spy_fit)
-    monkeypatch.setattr(RowCollector, "add", lambda self, e, qs: add(self, e, spy_questions(e.state, qs)))
-    monkeypatch.setattr(run, "compare", lambda a, b, qs: compare(a, b, spy_questions(a.state, qs)))
+    monkeypatch.setattr(RowCollector, "add", lambda self, engine, qs: add(self, engine, spied(engine, qs)))
+    monkeypatch.setattr(run, "compare", lambda new, old, qs: compare(new, old, spied(new, spied(old, qs))))
     run.train(state_of(patterned_events(3050)), outcome.model)
-    assert len({fitted for fitted, _ in asked}) == 3
+    assert len({fitted for fitted, _ in asked}) == 4
     assert all(fitted <= place for fitted, place in asked)
-    assert seen[-1] >= outcome.model.parts["two-tower"]["events"]
 
 
 def test_repeat_purchases_are_questions_and_a_purchase_outweighs_a_view():
@@ -94,7 +95,7 @@ def test_repeat_purchases_are_questions_and_a_purchase_outweighs_a_view():
 @pytest.mark.parametrize("against_a_model", [False, True])
 def test_a_worse_model_is_not_promoted(outcome, monkeypatch, against_a_model):
     upside_down = outcome.model.parts[RANKER] | {"weights2": -outcome.model.parts[RANKER]["weights2"]}
-    monkeypatch.setattr(run, "train_ranker", lambda rows: upside_down)
+    monkeypatch.setattr(run, "train_ranker", lambda *_: upside_down)
     assert not run.train(state_of(EVENTS), outcome.model if against_a_model else None).promoted
 
 
