@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from recsys.config import Config, Count
 from recsys.kernel import Array, kernel
-from recsys.models.products import Window, around_places
+from recsys.models.products import Window, around_places, locate
 from recsys.models.queries import VISIT_GAP_SECONDS, Queries
 from recsys.models.scorer import Signals, SparseScorer
 from recsys.models.selection import Sparse, gather
@@ -50,13 +50,16 @@ class Lookalike(SparseScorer):
         return {"around": self.score(state, queries, items)} | scores
 
     def _neighbours(self, state: State, queries: Queries) -> tuple[Array, Array, Array]:
+        return queries.memo((self, "neighbours"), lambda: self._find_neighbours(state, queries))
+
+    def _find_neighbours(self, state: State, queries: Queries) -> tuple[Array, Array, Array]:
         config, timelines = self._config, state.histories.of_item
         query = queries.users, queries.starts, queries.items, queries.times
         limits = config.history, float(config.decay), config.latest, config.neighbours
-        return queries.memo(
-            (self, "neighbours"),
-            lambda: _nearest_visits(*query, timelines.rows, timelines.values, len(state.log.events), *limits),
+        starts, steps, votes = _nearest_visits(
+            *query, timelines.rows, timelines.values, len(state.log.events), *limits
         )
+        return starts, locate(state, steps), votes
 
 
 @kernel

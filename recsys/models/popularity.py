@@ -13,6 +13,7 @@ from recsys.state.state import State
 from recsys.state.trends import SEGMENT_SPEEDS
 
 _LEADERS = 512
+_UNDERFLOW = -120  # near the least exponent of a 32-bit float
 
 
 class Leaderboard:
@@ -96,11 +97,16 @@ class Trending:
         return state.trends.overall[self._config.speed], np.zeros(len(queries), np.int32)
 
 
-@kernel
 def decayed(levels: Array, rows: Array, items: Array, now: float) -> Array:
-    scores = np.zeros(items.shape, np.float32)
+    exponents = _exponents(levels, rows, items, now)
+    return np.exp2(np.maximum(exponents, _UNDERFLOW)) * (exponents > _UNDERFLOW)  # NumPy's is vectorised
+
+
+@kernel
+def _exponents(levels: Array, rows: Array, items: Array, now: float) -> Array:
+    exponents = np.full(items.shape, -np.inf, np.float32)
     for b in range(len(items)):
         if rows[b] >= 0:
             for place in range(items.shape[1]):
-                scores[b, place] = np.exp2(np.float32(levels[rows[b], items[b, place]] - now))
-    return scores
+                exponents[b, place] = levels[rows[b], items[b, place]] - now
+    return exponents

@@ -49,11 +49,15 @@ def along_histories(state: State, items: Array, window: Window, latest: int, fad
     )
 
 
+def locate(state: State, steps: Array) -> Array:
+    """The places, in their users' histories, of steps of items' histories."""
+    return _locate(steps, state.histories.of_user.rows, state.histories.of_user.values)
+
+
 def around_places(state: State, starts: Array, places: Array, weights: Array, window: Window) -> Sparse:
-    """For each query, the weighted sum of the windows around its `places`, steps of items' histories."""
-    by_user = state.histories.of_user
+    """For each query, the weighted sum of the windows around its located `places`."""
     return Sparse(
-        *_around_places(starts, places, weights, by_user.rows, by_user.values, *window, len(state.items))
+        *_around_places(starts, places, weights, state.histories.of_user.values, *window, len(state.items))
     )
 
 
@@ -122,23 +126,38 @@ def _through_users(
 
 
 @kernel
-def _place_in_history(history: Array, low: int, high: int, event: int, second: int) -> int:
-    while low < high:
-        middle = (low + high) // 2
-        if history[middle].second < second:
-            low = middle + 1
-        else:
-            high = middle
-    while history[low].event != event:
-        low += 1
-    return low
+def _locate(steps: Array, rows: Array, history: Array) -> Array:
+    """For each step of an item's history: where it stands in its user's, and that history's start and end.
+
+    All the searches advance together, so that their cache misses overlap.
+    """
+    places, widths = np.empty((len(steps), 3), np.int64), np.empty(len(steps), np.int64)
+    for k in range(len(steps)):
+        row = rows[steps[k].other]
+        places[k, 0], places[k, 1], places[k, 2], widths[k] = (
+            row.start,
+            row.start,
+            row.start + row.size,
+            row.size,
+        )
+    searching = True
+    while searching:
+        searching = False
+        for k in range(len(steps)):
+            half = widths[k] // 2
+            places[k, 0] += half * (history[places[k, 0] + half].second < steps[k].second)
+            widths[k] -= half
+            searching |= half > 0
+    for k in range(len(steps)):
+        while history[places[k, 0]].event != steps[k].event:
+            places[k, 0] += 1
+    return places
 
 
 @kernel
 def _add_windows(
     places: Array,
     weights: Array,
-    rows: Array,
     history: Array,
     after: Array,
     before: Array,
@@ -149,21 +168,22 @@ def _add_windows(
     """Returns how many items it touched."""
     found = 0
     for k in range(len(places)):
-        row = rows[places[k].other]
-        place = _place_in_history(history, row.start, row.start + row.size, places[k].event, places[k].second)
-        for direction, shape, room in (
-            (1, after, row.start + row.size - place - 1),
-            (-1, before, place - row.start),
-        ):
+        place = places[k, 0]
+        for direction in (1, -1):
+            room = (
+                min(len(after), places[k, 2] - place - 1)
+                if direction > 0
+                else min(len(before), place - places[k, 1])
+            )
             second = np.int64(history[place].second)
-            for distance in range(min(len(shape), room)):
+            for distance in range(room):
                 step = history[np.uint64(place + direction * (distance + 1))]
                 if abs(step.second - second) > max_gap:
                     break
                 second, item = np.int64(step.second), np.uint32(step.other)
                 touched[np.uint32(found)] = item
                 found += sums[item] == 0
-                sums[item] += weights[k] * shape[distance]
+                sums[item] += weights[k] * (after[distance] if direction > 0 else before[distance])
     return found
 
 
@@ -191,7 +211,9 @@ def _along_histories(
         for k in range(len(places)):
             weights[k] = np.exp2(fading * (places[k].event - events))
         weights[: len(places)] /= weights[: len(places)].sum() + _PRIOR
-        found = _add_windows(places, weights, user_rows, histories, after, before, max_gap, sums, touched)
+        found = _add_windows(
+            _locate(places, user_rows, histories), weights, histories, after, before, max_gap, sums, touched
+        )
         sums[items[b]] = 0
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
     return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]
@@ -202,7 +224,6 @@ def _around_places(
     starts: Array,
     places: Array,
     weights: Array,
-    rows: Array,
     histories: Array,
     after: Array,
     before: Array,
@@ -213,9 +234,7 @@ def _around_places(
     out_starts, out_items, out_values = _output(len(starts) - 1)
     for b in range(len(starts) - 1):
         own = slice(starts[b], starts[b + 1])
-        found = _add_windows(
-            places[own], weights[own], rows, histories, after, before, max_gap, sums, touched
-        )
+        found = _add_windows(places[own], weights[own], histories, after, before, max_gap, sums, touched)
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
     return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]
 

@@ -23,6 +23,10 @@ class Backlog:
     def __len__(self) -> int:
         return int(np.count_nonzero(self._waiting))
 
+    @property
+    def is_hurried(self) -> bool:
+        return bool(self._hurried)
+
     def reserve(self, size: int) -> None:
         # When those in a snapshot were last touched is not known, so it is taken to be as late as can be.
         self._touched_at = grown(self._touched_at, size, self._loaded_at)

@@ -92,15 +92,16 @@ class Publisher:
             for values in self._lister.catalog(self._pages):
                 self.shares.write(values)
         self._pages = None
-        worked = self._write(self._lister.rankings(self._users.take_hurried(64), LIVE_TOLERANCE))
-        worked |= self._write(self._lister.rankings(self._users.take(128 if quiet else 16), LIVE_TOLERANCE))
-        if quiet or self._rows_duty.is_due(0.1):
+        users = np.append(self._users.take_hurried(64), self._users.take(128 if quiet else 8))
+        worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
+        behind = self._users.is_hurried  # rankings come first while live events wait for theirs
+        if quiet or self._rows_duty.is_due(0.02 if behind else 0.08):
             with self._rows_duty.running():
-                worked |= self._publish_rows(64 if quiet else 4)
+                worked |= self._publish_rows(64 if quiet else 3)
         if quiet or self._trending_duty.is_due(0.02):
             with self._trending_duty.running():
                 worked |= self._publish_trending()
-        if not (quiet and worked) and self._sweep_duty.is_due(0.25 if quiet else 0.02):
+        if not (behind or (quiet and worked)) and self._sweep_duty.is_due(0.25 if quiet else 0.02):
             with self._sweep_duty.running():
                 self._continue_sweep()
         return worked
