@@ -38,7 +38,7 @@ def worker(settings: Settings) -> None:
     warm_up(settings.engine)
     loop = Loop(journal, store, Shelf(backends.folder), settings.engine, settings.snapshot_minutes * 60)
     threadpool_limits(1, "blas")  # its products are small, and idle BLAS threads spin
-    sys.setswitchinterval(0.001)  # an event passes through several threads, each waiting for the GIL
+    sys.setswitchinterval(0.0001)  # an event passes through several threads, each waiting for the GIL
     _calm_collector()
     # Not uvloop.run, which at the end would wait for tasks that Faust leaves behind.
     uvloop.new_event_loop().run_until_complete(

@@ -17,7 +17,7 @@ from streams.metrics import MESSAGES
 from streams.outages import Outage
 
 _APPEND_BYTES = 1024 * 1024
-_COMMIT_SECONDS = 0.1
+_COMMIT_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
 _GIVE_UP_SECONDS = 600
 

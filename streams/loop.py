@@ -23,7 +23,7 @@ _APPLY_SECONDS = 0.1
 _IDLE_SECONDS = 0.005
 _RETRY_SECONDS = 0.25
 _CHECK_SECONDS = 1.0  # between checks that the store still holds this worker's records
-_PROGRESS_SECONDS = 0.1  # between records of progress while the stream is busy
+_PROGRESS_SECONDS = 0.25  # between records of progress while the stream is busy
 _MAX_QUESTIONS = 2_000
 
 
@@ -94,7 +94,7 @@ class Loop:
 
     def _record_progress(self) -> None:
         waited = time.monotonic() - self._checked_at
-        if waited < _PROGRESS_SECONDS / 4 or not self._publisher.shares.held.any():
+        if waited < _PROGRESS_SECONDS / 10 or not self._publisher.shares.held.any():
             return
         completed, position = progress = self._publisher.completed(), self._replica.position
         if waited > _CHECK_SECONDS or (

@@ -95,13 +95,13 @@ class Publisher:
         users = np.append(self._users.take_hurried(64), self._users.take(128 if quiet else 8))
         worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
         behind = self._users.is_hurried  # rankings come first while live events wait for theirs
-        if quiet or self._rows_duty.is_due(0.02 if behind else 0.08):
+        if quiet or self._rows_duty.is_due(0.02 if behind else 0.05):
             with self._rows_duty.running():
                 worked |= self._publish_rows(64 if quiet else 3)
-        if quiet or self._trending_duty.is_due(0.02):
+        if quiet or self._trending_duty.is_due(0.01):
             with self._trending_duty.running():
                 worked |= self._publish_trending()
-        if not (behind or (quiet and worked)) and self._sweep_duty.is_due(0.25 if quiet else 0.02):
+        if not (behind or (quiet and worked)) and self._sweep_duty.is_due(0.25 if quiet else 0.01):
             with self._sweep_duty.running():
                 self._continue_sweep()
         return worked
