@@ -146,7 +146,8 @@ def test_a_web_page_cannot_use_the_service(http):
 
 
 def test_workers_switch_to_a_new_model_without_a_gap(client, product):
-    client.wait(client.send(baskets("t", "uvw", "vwx", "u") + patterned_events(1500)))
+    latest = [event | {"time": None} for event in patterned_events(3000)]  # so that the gate judges on these
+    client.wait(client.send(baskets("t", "uvw", "vwx", "u") + latest))
     sizes, done = [], threading.Event()
 
     def keep_asking():
