@@ -1,5 +1,7 @@
 """State plus scorers. Workers and `Recommender` both run this. It reads no clock."""
 
+from concurrent.futures import Executor
+
 import numpy as np
 
 from recsys.config import EngineConfig
@@ -17,9 +19,12 @@ _NOBODY = np.full(1, -1, np.int32)
 
 
 class Engine:
-    def __init__(self, state: State, config: EngineConfig | None = None) -> None:
+    def __init__(
+        self, state: State, config: EngineConfig | None = None, helper: Executor | None = None
+    ) -> None:
         """Several engines may share a state, each with its own choice of models in `config`."""
         self.state = state
+        self._helper = helper
         self._config = config or state.config
         self.model: str | None = None  # what is loaded, which trails the state's if a file is unreadable
         self._live = live_scorers(self._config)
@@ -28,7 +33,7 @@ class Engine:
 
     def use(self, name: str | None, model: Model) -> None:
         scorers = self._live | trained_scorers(self._config, model.parts)
-        self.pipeline = Pipeline(scorers, self._config, model.parts.get(RANKER))
+        self.pipeline = Pipeline(scorers, self._config, model.parts.get(RANKER), self._helper)
         self._scorers, self.model = scorers, name
 
     def available(self, time: int, categories: list[str] | None = None) -> Array:

@@ -16,7 +16,7 @@ from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
 _SMALL_FETCH = 200
-_SMALL_FETCH_PAUSE_SECONDS = 0.012  # fetching one message at a time would take a whole core
+_SMALL_FETCH_PAUSE_SECONDS = 0.010  # fetching one message at a time would take a whole core
 
 
 class Fetch(NamedTuple):

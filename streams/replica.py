@@ -2,6 +2,7 @@
 
 import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from recsys.config import EngineConfig
 from recsys.engine import Engine
@@ -22,7 +23,7 @@ class Replica:
     def __init__(self, shelf: Shelf, config: EngineConfig) -> None:
         self._shelf = shelf
         self.state, self.position = shelf.restore(config)
-        self.engine = Engine(self.state)
+        self.engine = Engine(self.state, helper=ThreadPoolExecutor(1, "vectors"))
         self._model_error: str | None = None
         self._tried: tuple[str | None, float] = (None, 0.0)
 

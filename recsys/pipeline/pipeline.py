@@ -1,6 +1,7 @@
 """Retrieval, then ranking: what turns a batch of queries into recommendations."""
 
 from collections.abc import Mapping
+from concurrent.futures import Executor
 
 import numpy as np
 
@@ -19,8 +20,13 @@ from recsys.state.state import State
 
 class Pipeline:
     def __init__(
-        self, scorers: Mapping[str, Scorer], config: EngineConfig, ranker: Mapping[str, Array] | None = None
+        self,
+        scorers: Mapping[str, Scorer],
+        config: EngineConfig,
+        ranker: Mapping[str, Array] | None = None,
+        helper: Executor | None = None,
     ) -> None:
+        self._helper = helper
         self._sources = [source for source in sources(config) if source.model in scorers]
         self._names = tuple(source.model for source in self._sources)
         self._scorers = {name: scorers[name] for name in self._names}
@@ -35,7 +41,7 @@ class Pipeline:
         filler = self._names.index(TRENDING)
         if at_least > quotas[filler]:
             quotas = [max(quota, at_least) for quota in quotas]
-        found = retrieve(state, queries, list(zip(self._scorers.values(), quotas, strict=True)))
+        found = retrieve(state, queries, list(zip(self._scorers.values(), quotas, strict=True)), self._helper)
         return found, (found.proposers >> filler & 1).sum(axis=1) < quotas[filler]
 
     def features(self, state: State, queries: Queries, found: Candidates) -> Features:
