@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup lock demo stack test lint bench accuracy
+.PHONY: setup lock demo stack test lint bench accuracy published
 
 setup: .venv/.dev
 
@@ -43,3 +43,6 @@ bench: setup .venv/.bench
 
 accuracy: setup .venv/.bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+published: setup .venv/.bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.published $(ARGS)

@@ -9,11 +9,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.baselines.libraries import GRIDS, WHOLE, Library
+from benchmarks.report import markdown
 from freshrec.evaluate.reading import read_log
-from freshrec.evaluate.tables import Table, tables
+from freshrec.evaluate.tables import tables
 from recsys.config import EngineConfig
 from recsys.errors import FreshrecError
-from recsys.evaluation.metrics import ndcg, ranks
+from recsys.evaluation.metrics import accuracy
 from recsys.evaluation.protocols import Rules, Split, protocol_named
 from recsys.evaluation.run import Answers, run
 from recsys.evaluation.summary import summarise
@@ -63,7 +64,7 @@ def measure(folder: Path, protocol: str, names: list[str]) -> None:
     summary = summarise(split, results, references)
     print(f"\n## {folder.name}: {protocol}, {len(split.questions):,} questions")
     for table in tables(summary):
-        print(_markdown(table))
+        print(markdown(table))
     seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
     print(f"\nIn all: {seconds:.0f} s, and {cpu:.0f} s of this process's CPU time.", flush=True)
 
@@ -94,13 +95,7 @@ def _best_of_grids(split: Split, results: dict[str, Answers]) -> dict[str, Answe
 
 
 def _best(split: Split, results: dict[str, Answers], names: list[str]) -> str:
-    return max(names, key=lambda name: ndcg(ranks(results[name].items, split.targets)).mean())
-
-
-def _markdown(table: Table) -> str:
-    rule = ["---"] + ["---:"] * (len(table.head) - 1)
-    rows = ["| " + " | ".join(row) + " |" for row in (table.head, rule, *table.rows)]
-    return "\n".join(["", f"**{table.title}.** {table.caption}", "", *rows])
+    return max(names, key=lambda name: accuracy(*split.judge(results[name].items))["ndcg@10"].mean())
 
 
 if __name__ == "__main__":

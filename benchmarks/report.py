@@ -11,6 +11,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from freshrec.evaluate import tables
+
 
 class BenchmarkError(RuntimeError):
     """A run went wrong, so it has no figure."""
@@ -50,6 +52,12 @@ def print_report(title: str, figures: list[Figure]) -> None:
     print(f"\n{title}\n{_hardware()}")
     Console(width=200).print(table)  # wide enough that no row wraps when it goes to a file
     print("A ratio above 1 means that freshrec is faster.")
+
+
+def markdown(table: tables.Table) -> str:
+    rule = ["---"] + ["---:"] * (len(table.head) - 1)
+    rows = ["| " + " | ".join(row) + " |" for row in (table.head, rule, *table.rows)]
+    return "\n".join(["", f"**{table.title}.** {table.caption}", "", *rows])
 
 
 def _amount(value: float | None, unit: str) -> str:

@@ -3,19 +3,24 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from freshrec.encoding import to_json
+from freshrec.matrices import matrix_events
 from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
-from recsys.records.lists import Recommendation, list_query
+from recsys.kernel import Array
+from recsys.records.entries import Batch
+from recsys.records.lists import Recommendation, list_query, short_score
 from recsys.records.parsing import BatchBuilder, Kind
 from recsys.records.types import unknown_type_warning
-from recsys.records.values import now
+from recsys.records.values import now, parse_id
+from recsys.state.ids import Ids
 from recsys.state.state import State
 from recsys.training.model import Model
 from recsys.training.run import train
@@ -45,12 +50,23 @@ class Recommender:
 
     def add_events(self, events: Any) -> int:
         """Learns from a dict, dicts or a data frame. Returns how many it accepted, and warns of the rest."""
+        if hasattr(events, "tocoo"):
+            return self.add_matrix(events)
         confidences = self._engine.state.confidences
         before = confidences.unknown_types()
         accepted = self._add("events", events)
         for name in confidences.unknown_types().keys() - before.keys():
             warnings.warn(unknown_type_warning(name), stacklevel=2)
         return accepted
+
+    def add_matrix(self, matrix: Any, values: Literal["ratings", "counts"] = "ratings") -> int:
+        """Learns from a users × items SciPy matrix, whose row and column numbers become the ids.
+
+        Each stored cell is a rating, even a stored 0. Or else it is a number of views, rounded up.
+        """
+        events = matrix_events(matrix, values, arrival := now())
+        self._engine.state.apply([Batch(arrival, events=events)])
+        return len(events.users)
 
     def add_items(self, items: Any) -> int:
         return self._add("items", items)
@@ -71,6 +87,18 @@ class Recommender:
     ) -> list[Recommendation]:
         """For a user, a basket (oldest first) or both. Takes `category`, `exclude`, `repeats`, `details`."""
         return self._list("recommendations", user=user, item=items, n=n, **filters)
+
+    def predict(self, users: Any, items: Any) -> Any:
+        """The chosen model's score, such as its predicted rating, for one pair or for two lists of ids."""
+        state = self._engine.state
+        try:
+            rows, columns = np.broadcast_arrays(
+                _numbers(state.users, users, "user"), _numbers(state.items, items, "item")
+            )
+        except ValueError as error:
+            raise FreshrecError(f"cannot predict: {error}") from None
+        scores = self._engine.predict(rows.ravel(), columns.ravel())
+        return scores if rows.ndim else short_score(scores[0])
 
     def similar(self, item: Id, by: str = "related", n: int = 10, **filters: Any) -> list[Recommendation]:
         return self._list("similar", item=item, by=by, n=n, **filters)
@@ -104,6 +132,18 @@ class Recommender:
                 f"{rejected:,} of {accepted + rejected:,} {kind} were rejected; {first}", stacklevel=3
             )
         return accepted
+
+
+def _numbers(known: Ids, ids: Any, field: str) -> Array:
+    ids = ids.tolist() if hasattr(ids, "tolist") else ids
+    if isinstance(ids, str) or not isinstance(ids, Iterable):
+        return np.array(known.find(parse_id(ids, field)), np.int32)
+    ids = list(ids)
+    numbers = {
+        each: known.find(parse_id(each.item() if isinstance(each, np.generic) else each, field))
+        for each in set(ids)
+    }
+    return np.fromiter(map(numbers.__getitem__, ids), np.int32, len(ids))
 
 
 def _rows(kind: Kind, records: Any) -> Iterable[Any]:

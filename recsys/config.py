@@ -23,6 +23,9 @@ class EngineConfig(Config, frozen=True, kw_only=True):
     trending_half_life_hours: Positive = 24.0
     segment: str = "country"
     model: str = "default"  # or the name of one model, to serve it alone
+    sources: dict[str, Annotated[int, Meta(ge=0, le=5_000)]] = field(
+        default_factory=dict
+    )  # candidates of each
     candidates: Annotated[int, Meta(ge=20, le=5_000)] = 300
     ranker_questions: Count = 22_000
     models: dict[str, dict[str, Any]] = field(default_factory=dict)

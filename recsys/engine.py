@@ -5,13 +5,23 @@ from concurrent.futures import Executor
 import numpy as np
 
 from recsys.config import EngineConfig
+from recsys.errors import FreshrecError
 from recsys.kernel import Array
+from recsys.models.pairs import score_pairs
 from recsys.models.queries import item_queries, user_queries
 from recsys.pipeline.lists import Lists
 from recsys.pipeline.pipeline import Pipeline
 from recsys.records.lists import Answer, ListQuery, Recommendation, proposing, short_score
 from recsys.records.values import iso
-from recsys.registry import RANKER, SEGMENT_TRENDING, SIMILARITIES, TRENDING, live_scorers, trained_scorers
+from recsys.registry import (
+    DEFAULT,
+    RANKER,
+    SEGMENT_TRENDING,
+    SIMILARITIES,
+    TRENDING,
+    live_scorers,
+    trained_scorers,
+)
 from recsys.state.state import State
 from recsys.training.model import Model
 
@@ -61,6 +71,15 @@ class Engine:
         queries.segments[0] = -1 if segment is None else segment
         scorer = self._scorers[TRENDING if segment is None else SEGMENT_TRENDING]
         return Lists.of_one_source(scorer.candidates(self.state, queries, n), "trending")
+
+    def predict(self, users: Array, items: Array) -> Array:
+        """The lone model's score for each pair. Numbers that the state has not given out are unknown."""
+        if (scorer := self._scorers.get(self._config.model)) is None:
+            name = self._config.model
+            raise FreshrecError(
+                "choose one model to predict with" if name == DEFAULT else f"train {name} first"
+            )
+        return score_pairs(scorer, self.state, users, items)
 
     def answer(self, query: ListQuery, now: int) -> Answer:
         """The exact answer, from everything applied so far."""

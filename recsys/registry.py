@@ -1,7 +1,7 @@
 """Every model by name. No other code branches on a model's name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -9,21 +9,31 @@ import msgspec
 from recsys.config import Config, EngineConfig
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
+from recsys.models.biased import BiasedFactors, LogisticFactors
 from recsys.models.category import Category
 from recsys.models.content import Content
 from recsys.models.counts import Cooccurrence, Probability
 from recsys.models.factors import Als, AlsConfig
 from recsys.models.linear import Linear, LinearConfig
 from recsys.models.lookalike import Lookalike, LookalikeConfig
+from recsys.models.neighbours import ItemKnnConfig, Knn, KnnConfig
 from recsys.models.own import Again
 from recsys.models.popularity import Popular, Trending, TrendingConfig
 from recsys.models.related import Bought, Related, RelatedConfig
 from recsys.models.scorer import Scorer
 from recsys.models.sequence import Next, NextConfig, Session, SessionConfig
 from recsys.models.towers import Towers, TowersConfig
+from recsys.models.walk import Walk, WalkConfig
 from recsys.state.state import State
 from recsys.training.als import train_als
 from recsys.training.linear import train_linear
+from recsys.training.ratings.data import Ratings
+from recsys.training.ratings.logistic import LogisticConfig, train_logistic
+from recsys.training.ratings.mf import MfConfig, fit_mf
+from recsys.training.ratings.neighbours import fit_knn
+from recsys.training.ratings.nmf import NmfConfig, fit_nmf
+from recsys.training.ratings.svd import SvdConfig, fit_svd
+from recsys.training.ratings.svdpp import SvdppConfig, fit_svdpp
 from recsys.training.towers import train_towers
 
 Arrays = Mapping[str, Array]
@@ -35,11 +45,17 @@ class Spec:
     build: Callable[..., Scorer]  # takes its config if it has one, then its arrays if it is trained
     defaults: Config | None = None
     train: Trainer | None = None
+    for_ratings: Mapping[str, Any] = field(default_factory=dict)  # options that make it predict ratings
+
+
+def _on_ratings(fit: Callable[[Ratings, Any], dict[str, Array]]) -> Trainer:
+    return lambda state, config, _previous: fit(Ratings.of(state), config)
 
 
 MODELS: dict[str, Spec] = {
     "cooccurrence": Spec(Cooccurrence),
     "probability": Spec(Probability),
+    "walk": Spec(Walk, WalkConfig()),
     "related": Spec(Related, RelatedConfig()),
     "bought": Spec(Bought, RelatedConfig()),
     "next": Spec(Next, NextConfig()),
@@ -52,11 +68,19 @@ MODELS: dict[str, Spec] = {
     "popular": Spec(Popular),
     "again": Spec(Again),
     "als": Spec(Als, AlsConfig(), train_als),
-    "two-tower": Spec(Towers, TowersConfig(), train_towers),
+    "two-tower": Spec(Towers, TowersConfig(), train_towers, {"loss": "squared"}),
     "linear": Spec(Linear, LinearConfig(), train_linear),
+    "logistic-mf": Spec(LogisticFactors, LogisticConfig(), train_logistic),
+    "mf": Spec(BiasedFactors, MfConfig(), _on_ratings(fit_mf)),
+    "svdpp": Spec(BiasedFactors, SvdppConfig(), _on_ratings(fit_svdpp)),
+    "nmf": Spec(BiasedFactors, NmfConfig(), _on_ratings(fit_nmf)),
+    "svd": Spec(BiasedFactors, SvdConfig(), _on_ratings(fit_svd)),
+    "user-knn": Spec(Knn, KnnConfig(), _on_ratings(fit_knn)),
+    "item-knn": Spec(Knn, ItemKnnConfig(), _on_ratings(fit_knn)),
 }
 
 DEFAULT = "default"  # the hybrid of all SOURCES
+DEFAULT_FOR_RATINGS = "mf"
 RANKER = "ranker"  # its part of a trained model
 
 # Behind each `by` of a similar-items list: the first of these that is there.
@@ -96,13 +120,20 @@ SOURCES = (
     Source("popular", 15, 0.05),
     Source("again", 20, 0.5),
 )
+MAX_SOURCES = 16  # a published entry has a bit for each
+_ADDED_WEIGHT = 0.3
 
 
 def sources(config: EngineConfig) -> list[Source]:
     """Those of the hybrid, or else one model with what is trending to fill its lists."""
     if config.model == DEFAULT:
         share = config.candidates / 300
-        return [replace(each, candidates=max(round(each.candidates * share), 1)) for each in SOURCES]
+        chosen = {
+            each.model: replace(each, candidates=max(round(each.candidates * share), 1)) for each in SOURCES
+        }
+        for name, candidates in config.sources.items():
+            chosen[name] = replace(chosen.get(name, Source(name, 0, _ADDED_WEIGHT)), candidates=candidates)
+        return [each for each in chosen.values() if each.candidates]
     fillers = [Source(name, 50, 1e-6) for name in (TRENDING, "again") if name != config.model]
     return [Source(config.model, config.candidates, 1.0), *fillers]
 
@@ -127,10 +158,41 @@ def model_config(name: str, config: EngineConfig) -> Any:
         raise FreshrecError(f"bad option for the model {name}: {error}") from error
 
 
+def predicts_ratings(config: EngineConfig) -> bool:
+    """Whether what is served is one model, whose scores are ratings."""
+    return config.model != DEFAULT and getattr(model_config(config.model, config), "predicts_ratings", False)
+
+
+def for_ratings(config: EngineConfig) -> EngineConfig:
+    """Gives the chosen model the options under which it predicts ratings, unless the user set others."""
+    options = MODELS[config.model].for_ratings if config.model in MODELS else {}
+    if options:
+        models = config.models | {config.model: {**options, **config.models.get(config.model, {})}}
+        config = msgspec.structs.replace(config, models=models)
+    if not predicts_ratings(config):
+        able = [
+            name
+            for name, spec in MODELS.items()
+            if spec.for_ratings or getattr(spec.defaults, "predicts_ratings", False)
+        ]
+        raise FreshrecError(
+            f"{config.model} does not predict ratings with these options: choose from {', '.join(able)}"
+        )
+    return config
+
+
+def check_models(config: EngineConfig) -> None:
+    for name in {*config.models, *config.sources} | ({config.model} - {DEFAULT}):
+        model_config(name, config)
+    if config.sources.get(TRENDING) == 0:
+        raise FreshrecError(f"the source {TRENDING} fills short lists, so it needs at least one candidate")
+    if len(sources(config)) > MAX_SOURCES:
+        raise FreshrecError(f"there can be {MAX_SOURCES} sources at most: give some others 0 candidates")
+
+
 def live_scorers(config: EngineConfig) -> dict[str, Scorer]:
     """Those that need no training."""
-    for name in {*config.models, config.model} - {DEFAULT}:
-        model_config(name, config)
+    check_models(config)
     return {
         name: spec.build(model_config(name, config)) if spec.defaults else spec.build()
         for name, spec in MODELS.items()

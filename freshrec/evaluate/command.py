@@ -12,7 +12,10 @@ def evaluate(
     file: Annotated[Path, Argument(help="Events: CSV or JSON Lines, gzipped or not.")],
     items: Annotated[Path | None, Option(help="A file of items.")] = None,
     users: Annotated[Path | None, Option(help="A file of users.")] = None,
-    protocol: Annotated[str, Option(help="replay or leave-one-out.")] = "replay",
+    protocol: Annotated[
+        str | None, Option(help="replay, leave-one-out, holdout or ratings.", show_default="replay")
+    ] = None,
+    test: Annotated[Path | None, Option(help="The held-out events of the protocol holdout.")] = None,
     model: Annotated[
         list[str] | None, Option(help="A model to score beside popular; repeatable.", show_default="default")
     ] = None,
@@ -48,27 +51,52 @@ def evaluate(
     from freshrec.evaluate.baseline import read_baseline, write_split
     from freshrec.evaluate.options import check_writable, engine_config, sweep_sizes
     from freshrec.evaluate.reading import read_log
-    from recsys.evaluation.comparison import Comparison
-    from recsys.evaluation.protocols import Rules, protocol_named
+    from recsys.errors import FreshrecError
+    from recsys.evaluation.comparison import Comparison, rating_configs
+    from recsys.evaluation.protocols import RATINGS, Rules, protocol_named
+    from recsys.evaluation.ratings import cross_validate, folds
+    from recsys.registry import DEFAULT, DEFAULT_FOR_RATINGS
 
-    split_of, engine = protocol_named(protocol), engine_config(config, options or [])
-    comparison = Comparison(engine, model or [engine.model], sweep_sizes(candidates))
+    protocol, engine = protocol or ("holdout" if test else "replay"), engine_config(config, options or [])
+    if test and protocol != "holdout":
+        raise FreshrecError("--test goes with --protocol holdout, which scores predicted ratings too")
+    inputs = [file, test, items, users, config, baseline]
     if report := report or (None if as_json else REPORT):
-        check_writable(report, [file, items, users, config, baseline])
-
-    output.note(f"Reading {file}")
-    split = split_of(
-        read_log(file, items, users, engine, output.note), Rules(seed, keep_order, repeats, questions)
-    )
-    lists = read_baseline(baseline, split, output.note) if baseline else None
-    if save_split:
-        write_split(save_split, split, [file, items, users, baseline])
-        output.note(f"The split is in {save_split}. Answer its questions.csv, and pass that as --baseline.")
-    with output.progress(len(split.questions)) as progress:
-        summary = comparison.run(split, lists, progress)
-    output.note_failed_trainings(summary)
-
-    title, facts = f"{file.name}: {protocol}", output.describe(split)
+        check_writable(report, inputs)
+    if protocol == RATINGS:
+        if save_split or baseline or candidates or questions or repeats:
+            raise FreshrecError(
+                "the protocol ratings asks for no lists, so it takes no "
+                "--save-split, --baseline, --candidates, --questions or --repeats"
+            )
+        configs = rating_configs(
+            engine, model or [DEFAULT_FOR_RATINGS if engine.model == DEFAULT else engine.model]
+        )
+        output.note(f"Reading {file}")
+        log = read_log(file, items, users, engine, output.note)
+        tests = folds(log, seed)
+        with output.progress(sum(map(len, tests))) as progress:
+            summary = cross_validate(log, tests, configs, seed, progress)
+        facts = output.describe_folds(log, tests, seed)
+    else:
+        split_of, comparison = (
+            protocol_named(protocol),
+            Comparison(engine, model or [engine.model], sweep_sizes(candidates)),
+        )
+        output.note(f"Reading {file}")
+        log = read_log(file, items, users, engine, output.note, test)
+        split = split_of(log, Rules(seed, keep_order, repeats, questions))
+        lists = read_baseline(baseline, split, output.note) if baseline else None
+        if save_split:
+            write_split(save_split, split, inputs)
+            output.note(
+                f"The split is in {save_split}. Answer its questions.csv, and pass that as --baseline."
+            )
+        with output.progress(len(split.questions)) as progress:
+            summary = comparison.run(split, lists, progress)
+        output.note_failed_trainings(summary)
+        facts = output.describe(split)
+    title = f"{file.name}: {protocol}"
     if as_json:
         print(json.dumps(summary, indent=2))
     else:

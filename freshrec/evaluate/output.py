@@ -11,8 +11,10 @@ from rich.progress import Progress as Bar
 
 from freshrec.evaluate.tables import Summary, tables, verdicts
 from freshrec.terminal import printable
+from recsys.evaluation.log import Log
 from recsys.evaluation.protocols import Split
 from recsys.evaluation.run import Progress
+from recsys.kernel import Array
 
 
 def note(text: str) -> None:
@@ -55,6 +57,13 @@ def describe(split: Split) -> str:
         f"{'repeats included' if rules.repeats else 'first contacts only'}. "
         f"{len(log):,} events, {len(log.users):,} users and {len(log.items):,} items; "
         f"{ties if log.timed.any() else 'no times, so the order of the rows stands for them'}."
+    )
+
+
+def describe_folds(log: Log, folds: list[Array], seed: int) -> str:
+    return (
+        f"{sum(map(len, folds)):,} ratings in {len(folds)} folds drawn with seed {seed}; "
+        f"{len(log.users):,} users and {len(log.items):,} items."
     )
 
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from freshrec.evaluate.tables import ACCURACY, Summary
+from freshrec.evaluate.tables import ACCURACY, ERRORS, Summary, has_lists
 from recsys.evaluation.summary import Figures
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")  # Okabe and Ito's
@@ -29,6 +29,13 @@ def plots(summary: Summary) -> dict[str, str]:
 
 
 def _figures(summary: Summary) -> Iterator[tuple[str, Figure]]:
+    if rated := {name: figures for name, figures in summary.items() if "rmse" in figures}:
+        figure, axes = _canvas()
+        _bars(axes, list(ERRORS.values()), {m: [(f, key) for key in ERRORS] for m, f in rated.items()})
+        yield "Rating errors", figure
+    if not has_lists(summary):
+        return
+
     figure, axes = _canvas()
     _bars(axes, list(ACCURACY.values()), {m: [(f, key) for key in ACCURACY] for m, f in summary.items()})
     yield "Accuracy", figure

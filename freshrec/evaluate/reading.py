@@ -16,10 +16,19 @@ from recsys.records.values import now
 Note = Callable[[str], None]
 
 
-def read_log(events: Path, items: Path | None, users: Path | None, config: EngineConfig, note: Note) -> Log:
+def read_log(
+    events: Path,
+    items: Path | None,
+    users: Path | None,
+    config: EngineConfig,
+    note: Note,
+    test: Path | None = None,
+) -> Log:
     described: list[tuple[Path | None, Kind]] = [(items, "items"), (users, "users")]
     catalog = [_read(path, kind, note) for path, kind in described if path]
-    log = Log.of(_read(events, "events", note), catalog, config)
+    log = Log.of(
+        _read(events, "events", note), catalog, config, _read(test, "events", note) if test else None
+    )
     for name in log.unknown_types()[:10]:
         note(unknown_type_warning(name))
     if log.timed.any() and not log.timed.all():

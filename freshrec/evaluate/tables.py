@@ -6,6 +6,7 @@ from typing import NamedTuple
 from recsys.evaluation.summary import NO_EVENTS, Figures
 
 ACCURACY = {"ndcg@10": "NDCG@10", "hr@10": "Hit rate@10", "recall@20": "Recall@20"}
+ERRORS = {"rmse": "RMSE", "mae": "MAE"}
 VARIETY = {"coverage": "Coverage", "best_seller_share": "Best-sellers"}
 Summary = Mapping[str, Figures]
 
@@ -19,9 +20,12 @@ class Table(NamedTuple):
 
 def tables(summary: Summary) -> list[Table]:
     """Those that have rows."""
+    if not has_lists(summary):
+        return [_errors(summary)]
     references = dict.fromkeys(other for figures in summary.values() for other in figures["versus"])
     found = [
-        _means(summary, "Accuracy", "How high the item that the user chose next was listed.", ACCURACY),
+        _means(summary, "Accuracy", "How high the items that users went on to choose were listed.", ACCURACY),
+        _errors(summary),
         *(_differences(summary, other) for other in references),
         _means(
             summary,
@@ -45,11 +49,15 @@ def tables(summary: Summary) -> list[Table]:
     return [table for table in found if table.rows]
 
 
+def has_lists(summary: Summary) -> bool:
+    return all("ndcg@10" in figures for figures in summary.values())
+
+
 def verdicts(summary: Summary) -> list[str]:
     """A sentence for each paired comparison of NDCG@10."""
     sentences, compared = [], set()
     for name, figures in summary.items():
-        for other, difference in figures["versus"].items():
+        for other, difference in figures.get("versus", {}).items():
             if (other, name) in compared:
                 continue
             compared.add((name, other))
@@ -69,6 +77,11 @@ def _means(summary: Summary, title: str, caption: str, columns: Mapping[str, str
     form = ".1%" if columns is VARIETY else ".4f"
     rows = [[name, *(_cell(figures, key, form) for key in columns)] for name, figures in summary.items()]
     return Table(title, f"{caption} Brackets hold 95% intervals.", ["Model", *columns.values()], rows)
+
+
+def _errors(summary: Summary) -> Table:
+    rated = {name: figures for name, figures in summary.items() if "rmse" in figures}
+    return _means(rated, "Rating errors", "How far predicted ratings lie from the true ones.", ERRORS)
 
 
 def _differences(summary: Summary, other: str) -> Table:

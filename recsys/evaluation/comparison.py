@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from recsys.config import EngineConfig
 from recsys.errors import FreshrecError
 from recsys.evaluation.protocols import Split
+from recsys.evaluation.ratings import errors
 from recsys.evaluation.run import Progress, run
 from recsys.evaluation.summary import Figures, summarise
 from recsys.evaluation.systems import Given, Served, System, Variant
-from recsys.registry import DEFAULT, MODELS, model_config
+from recsys.kernel import Array
+from recsys.registry import DEFAULT, MODELS, check_models, for_ratings, predicts_ratings
 
 POPULAR, BASELINE = "popular", "baseline"
 
@@ -21,14 +24,10 @@ class Comparison:
 
     def __init__(self, config: EngineConfig, models: Sequence[str], sweep: Sequence[int] = ()) -> None:
         names = dict.fromkeys([*models, POPULAR])
-        if unknown := [name for name in names if name != DEFAULT and name not in MODELS]:
-            raise FreshrecError(
-                f"there is no model {unknown[0]!r}: choose from {DEFAULT}, {', '.join(MODELS)}"
-            )
+        _check_names(models)
         if sweep and DEFAULT not in names:
             raise FreshrecError(f"--candidates varies the model {DEFAULT}: add --model {DEFAULT}")
-        for name in config.models:
-            model_config(name, config)
+        check_models(config)
         self._configs = {name: _changed(config, model=name) for name in names}
         self._sweep = {
             f"{size} candidates": _changed(config, model=DEFAULT, candidates=size) for size in sweep
@@ -47,6 +46,13 @@ class Comparison:
         if baseline is not None:
             systems.append(Given(BASELINE, state, baseline))
         summary = summarise(split, run(split, state, systems, progress), [POPULAR, BASELINE])
+        if split.held_out is not None and len(rated := _rated(split.log.rows[split.held_out])):
+            for name, system in served.items():
+                if predicts_ratings(self._configs[name]) and system.serving:
+                    found = errors(
+                        system.engine.predict(rated["user"], rated["item"]), rated, split.rules.seed
+                    )
+                    summary[name] |= found | {"intervals": summary[name]["intervals"] | found["intervals"]}
         if baseline is not None:
             summary[BASELINE]["ms_per_list"] = None  # its lists were made elsewhere
         if self._sweep:
@@ -55,6 +61,21 @@ class Comparison:
             ]
             summary[DEFAULT]["sweep"] = points
         return summary
+
+
+def rating_configs(config: EngineConfig, models: Sequence[str]) -> dict[str, EngineConfig]:
+    _check_names(models)
+    check_models(config)
+    return {name: for_ratings(_changed(config, model=name)) for name in models}
+
+
+def _check_names(models: Sequence[str]) -> None:
+    if unknown := [name for name in models if name != DEFAULT and name not in MODELS]:
+        raise FreshrecError(f"there is no model {unknown[0]!r}: choose from {DEFAULT}, {', '.join(MODELS)}")
+
+
+def _rated(rows: Array) -> Array:
+    return rows[~np.isnan(rows["rating"])]
 
 
 def _changed(config: EngineConfig, **changes: Any) -> EngineConfig:

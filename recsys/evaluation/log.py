@@ -26,20 +26,25 @@ class Log:
     items: list[str]
     types: list[str]
     described: tuple[int, int]  # how many users and items the catalogue names
+    test_rows: int = 0  # how many at the end came from a test file
 
     @classmethod
-    def of(cls, events: Batch, catalog: list[Batch], config: EngineConfig) -> "Log":
+    def of(
+        cls, events: Batch, catalog: list[Batch], config: EngineConfig, test: Batch | None = None
+    ) -> "Log":
         """In the order given. Rows with no time get the latest one, as if they had arrived last."""
         state = State(config)
         state.apply(list(catalog))
         described = len(state.users), len(state.items)
-        rows = state.number(events.events, events.arrival)
+        parts = [state.number(batch.events, batch.arrival) for batch in (events, test) if batch]
+        rows = np.concatenate(parts)
         rows["note"] = -1
         timed = np.ones(len(rows), np.bool_)
         timed[events.events.unstated] = False
+        timed[len(parts[0]) :][test.events.unstated if test else []] = False
         rows["time"][~timed] = rows["time"][timed].max() if timed.any() else _UNDATED
         names = state.users.names, state.items.names, state.confidences.type_ids.names
-        return cls(config, catalog, rows, timed, *names, described)
+        return cls(config, catalog, rows, timed, *names, described, len(rows) - len(parts[0]))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,7 +54,12 @@ class Log:
         rows = self.rows[order]
         rows["user"], users = _renumbered(rows["user"], self.users, self.described[0])
         rows["item"], items = _renumbered(rows["item"], self.items, self.described[1])
-        return replace(self, rows=rows, timed=self.timed[order], users=users, items=items)
+        return replace(self, rows=rows, timed=self.timed[order], users=users, items=items, test_rows=0)
+
+    @cached_property
+    def pairs(self) -> Array:
+        """By row: one number for its user and item."""
+        return self.rows["user"].astype(np.int64) << 32 | self.rows["item"]
 
     @cached_property
     def distinct(self) -> Array:
@@ -63,9 +73,7 @@ class Log:
 
     def first_contacts(self) -> Array:
         """The numbers of the rows in which a user first chooses an item."""
-        rows = self.rows[self.choices]
-        pairs = rows["user"].astype(np.int64) * len(self.items) + rows["item"]
-        return self.choices[np.sort(np.unique(pairs, return_index=True)[1])]
+        return self.choices[np.sort(np.unique(self.pairs[self.choices], return_index=True)[1])]
 
     def unknown_types(self) -> list[str]:
         return list(self._typed().confidences.unknown_types())
@@ -78,7 +86,10 @@ class Log:
 
     def feed(self, state: State, start: int, stop: int) -> None:
         """Adds those rows. An id gets its number only now, so the future cannot widen an array."""
-        if len(rows := self.rows[start:stop].copy()):
+        self.add(state, self.rows[start:stop].copy())
+
+    def add(self, state: State, rows: Array) -> None:
+        if len(rows):
             state.users.add(self.users[len(state.users) : rows["user"].max() + 1])
             state.items.add(self.items[len(state.items) : rows["item"].max() + 1])
             state.add_rows(rows)

@@ -14,19 +14,15 @@ _COVERAGE_RESAMPLES = 200
 _TAILS = (2.5, 97.5)
 
 
-def ranks(items: Array, targets: Array) -> Array:
-    """The place of each target in its list, from 1, or infinity."""
-    found = items == targets[:, None]
-    return np.where(found.any(axis=1), found.argmax(axis=1) + 1, np.inf)
-
-
-def ndcg(places: Array, k: int = SHOWN) -> Array:
-    """A question has one right answer, so the ideal gain is 1."""
-    return (places <= k) / np.log2(1 + places)
-
-
-def hits(places: Array, k: int = SHOWN) -> Array:
-    return (places <= k).astype(np.float64)
+def accuracy(right: Array, possible: Array) -> dict[str, Array]:
+    """For each question, from which of its listed items are right and how many could be."""
+    gains = 1 / np.log2(np.arange(SHOWN) + 2)
+    shown = right[:, :SHOWN]
+    return {
+        "ndcg@10": shown @ gains[: shown.shape[1]] / gains.cumsum()[np.minimum(possible, SHOWN) - 1],
+        "hr@10": shown.any(axis=1).astype(np.float64),
+        "recall@20": right[:, :20].sum(axis=1) / possible,
+    }
 
 
 def ratio_intervals(sums: Array, counts: Array, users: Array, seed: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recsys.evaluation.metrics import SHOWN, coverage, hits, ndcg, ranks, ratio_intervals
+from recsys.evaluation.metrics import SHOWN, accuracy, coverage, ratio_intervals
 from recsys.evaluation.protocols import Split
 from recsys.evaluation.run import Answers
 from recsys.kernel import Array
@@ -19,7 +19,7 @@ Figures = dict[str, Any]
 def summarise(split: Split, results: Mapping[str, Answers], references: Sequence[str]) -> dict[str, Figures]:
     """The figures of each model, with its paired difference from each of `references`."""
     groups, best = slices(split), best_sellers(split)
-    scores = {name: _accuracy(answers.items, split.targets) for name, answers in results.items()}
+    scores = {name: accuracy(*split.judge(answers.items)) for name, answers in results.items()}
     summary = {}
     for name, answers in results.items():
         shown, means = answers.items[:, :SHOWN], _Means(len(split.questions))
@@ -54,6 +54,8 @@ def slices(split: Split) -> dict[str, Array]:
     place = np.searchsorted(keys, split.users.astype(np.int64) * len(log) + split.known) - 1
     known = (place >= 0) & (keys[place] // len(log) == split.users)
     groups = {"new users": ~known, "known users": known}
+    if split.held_out is not None:  # the rest describe one event
+        return {label: member for label, member in groups.items() if member.any()}
     if log.timed.any():
         gaps = log.rows["time"][split.questions] - log.rows["time"][keys[place] % len(log)]
         later = known & (gaps < VISIT_GAP)
@@ -68,11 +70,6 @@ def best_sellers(split: Split) -> Array:
     users = np.bincount(split.log.rows["item"][contacts[contacts < split.trainings[0]]])
     chosen = np.count_nonzero(users)
     return np.argsort(-users, kind="stable")[: min(max(chosen // 100, SHOWN), chosen)]
-
-
-def _accuracy(items: Array, targets: Array) -> dict[str, Array]:
-    places = ranks(items, targets)
-    return {"ndcg@10": ndcg(places), "hr@10": hits(places), "recall@20": hits(places, 20)}
 
 
 def _retrieval(answers: Answers) -> Figures:

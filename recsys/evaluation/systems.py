@@ -50,13 +50,13 @@ class Served:
     def __init__(self, name: str, state: State, config: EngineConfig) -> None:
         self.serving: Model | None = None
         self.latest: Model | None = None  # promoted or not
-        self._name, self._config, self._engine = name, config, Engine(state, config)
+        self._name, self._config, self.engine = name, config, Engine(state, config)
 
     def train(self) -> dict[str, Any] | None:
         if not needs_training(self._config):
             return None
         try:
-            outcome = train(self._engine.state, self.serving, self._config)
+            outcome = train(self.engine.state, self.serving, self._config)
         except FreshrecError as error:  # the service too would go on with what it has
             return {"promoted": False, "error": str(error)}
         self.latest = outcome.model
@@ -65,7 +65,7 @@ class Served:
         return {"promoted": bool(outcome.promoted), "report": outcome.report}
 
     def answer(self, asked: Asked) -> Mapping[str, Reply]:
-        lists = self._engine.rank(asked.users, self._engine.available(asked.time), LIVE_TOLERANCE)
+        lists = self.engine.rank(asked.users, self.engine.available(asked.time), LIVE_TOLERANCE)
         shown = (lists.items >= 0) & (asked.repeats | ~lists.own)
         places = np.cumsum(shown, axis=1) - 1
         shown &= places < DEPTH
@@ -74,15 +74,15 @@ class Served:
         if self._config.model != DEFAULT:
             return {self._name: Reply(items)}
         if (strangers := asked.users < 0).any():  # the service has one list for all whom it has not met
-            entries = self._engine.answer(ListQuery(kind="recommendations", n=DEPTH), asked.time).items
+            entries = self.engine.answer(ListQuery(kind="recommendations", n=DEPTH), asked.time).items
             items[strangers] = -1
-            items[strangers, : len(entries)] = self._engine.state.items.known([each.item for each in entries])
+            items[strangers, : len(entries)] = self.engine.state.items.known([each.item for each in entries])
         return {self._name: Reply(items, lists)}
 
     def _use(self, model: Model | None) -> None:
         if model is not None and model is not self.serving:
             self.serving = model
-            self._engine.use(model.encode()[0], model)
+            self.engine.use(model.encode()[0], model)
 
 
 class Variant(Served):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recsys.kernel import Array
 from recsys.models.products import through_users
 from recsys.models.queries import Queries
 from recsys.models.scorer import SparseScorer
@@ -20,7 +21,11 @@ class Probability(SparseScorer):
     """Pq = Uᵀ(Uy) − Dy, with y = q / s for the row sums s. For one item i, that is P(j | i) = r_ij / s_i."""
 
     def spread(self, state: State, queries: Queries) -> Sparse:
-        owners = np.repeat(np.arange(len(queries)), np.diff(queries.starts))
-        distribution = queries.likings / np.bincount(owners, queries.likings)[owners]
-        weights = distribution / np.maximum(state.graph.row_sums[queries.items], 1)
+        weights = distribution(queries) / np.maximum(state.graph.row_sums[queries.items], 1)
         return through_users(state.graph, queries.starts, queries.items, weights, len(state.items))
+
+
+def distribution(queries: Queries) -> Array:
+    """q: each query's likings, scaled to a sum of 1."""
+    owners = np.repeat(np.arange(len(queries)), np.diff(queries.starts))
+    return queries.likings / np.bincount(owners, queries.likings)[owners]

@@ -62,7 +62,8 @@ class FactorScorer(ABC):
         return top
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
-        return _dots(*self._vectors(state, queries), items)
+        vectors, of_items = self._vectors(state, queries)
+        return dots(vectors, np.arange(len(vectors), dtype=np.int32), of_items, items)
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         vectors = self.likeness_vectors(state)
@@ -141,7 +142,8 @@ def _sample(vectors: Array) -> Array:
 
 def _best_found(vectors: Array, items: Array, found: Array, always: Array, queries: Queries, n: int) -> Top:
     """Exact scores decide among each query's `found` items and those that are `always` in the running."""
-    scores = np.hstack([_dots(vectors, items, found), vectors @ items[always].T])
+    rows = np.arange(len(vectors), dtype=np.int32)
+    scores = np.hstack([dots(vectors, rows, items, found), vectors @ items[always].T])
     numbers = np.hstack([found, np.broadcast_to(always, (len(found), len(always)))])
     kept = scores != 0
     starts = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
@@ -155,7 +157,8 @@ def unit_rows(vectors: Array) -> Array:
 
 
 @vector_kernel
-def _dots(queries: Array, vectors: Array, items: Array) -> Array:
+def dots(queries: Array, rows: Array, vectors: Array, items: Array) -> Array:
+    """The products of `queries[rows[b]]` and the vectors of `items[b]`."""
     scores = np.zeros(items.shape, np.float32)
     for b in range(len(items)):
         for place in range(items.shape[1]):
@@ -163,7 +166,7 @@ def _dots(queries: Array, vectors: Array, items: Array) -> Array:
             if 0 <= item < len(vectors):
                 total = np.float32(0)
                 for k in range(vectors.shape[1]):
-                    total += queries[b, k] * vectors[item, k]
+                    total += queries[rows[b], k] * vectors[item, k]
                 scores[b, place] = total
     return scores
 

@@ -8,12 +8,14 @@ from zlib import crc32
 import msgspec
 import numpy as np
 from msgspec import Meta
+from scipy.special import expit
 
 from recsys.config import Count, Positive
 from recsys.kernel import Array
+from recsys.models.biased import known_or_last
 from recsys.models.factors import FactorConfig, FactorScorer
 from recsys.models.queries import Queries
-from recsys.models.selection import Top
+from recsys.models.selection import Top, top_of_dense
 from recsys.models.towers_inputs import history_bags, term_bags
 from recsys.models.towers_vocabulary import Vocabulary
 from recsys.state.arrays import grown
@@ -33,9 +35,13 @@ class TowersConfig(FactorConfig, frozen=True, kw_only=True):
     learning_rate: Positive = 0.002
     embedding_rate: Positive = 0.1
     batch: Annotated[int, Meta(ge=2, le=8_192)] = 1_024
-    passes: Positive = 6.0
+    passes: Positive | None = None  # 6, or 2 over ratings, which more would learn by heart
     max_examples: Count = 4_000_000
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.loss == "squared"
 
 
 class Tower:
@@ -90,6 +96,7 @@ class Towers(FactorScorer):
         user_terms = Vocabulary.decode(arrays["user_vocabulary"])
         self._user_rows = lru_cache(4_096)(lambda encoded: user_terms.find(msgspec.json.decode(encoded)))
         self._loss = arrays["loss"].tobytes().decode()
+        self._scale = arrays.get("rating_scale", np.array([-np.inf, np.inf])).tolist()
         self._catalog: Catalog | None = None
 
     def item_vectors(self, state: State) -> Array:
@@ -117,17 +124,31 @@ class Towers(FactorScorer):
         return np.concatenate([history.pool(self._inputs), terms.pool(self._arrays["user_terms"])], axis=1)
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
+        if self._loss == "squared" and not queries.of_single_items:  # the items' biases reorder them
+            vectors, items = self._vectors(state, queries)
+            ratings = self._ratings(vectors @ items.T, queries, np.arange(len(items)))
+            ratings[:, ~items.any(axis=1)] = -np.inf
+            top = top_of_dense(ratings, queries, n)
+            return Top(top.items, top.scores.clip(*self._scale))
         top = super().candidates(state, queries, n)
-        return Top(top.items, self._link(top.scores, queries))
+        return Top(top.items, self._link(top.scores, queries, top.items))
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
-        return self._link(super().score(state, queries, items), queries)
+        return self._link(super().score(state, queries, items), queries, items)
 
-    def _link(self, cosines: Array, queries: Queries) -> Array:
+    def _link(self, cosines: Array, queries: Queries, items: Array) -> Array:
         if self._loss == "softmax" or queries.of_single_items:
             return cosines
-        scores = self._arrays["scale"] * cosines + self._arrays["bias"]
-        return (1 + np.tanh(scores / 2)) / 2 if self._loss == "sigmoid" else scores
+        if self._loss == "sigmoid":
+            return expit(self._arrays["scale"] * cosines + self._arrays["bias"])
+        return self._ratings(cosines, queries, items).clip(*self._scale)
+
+    def _ratings(self, cosines: Array, queries: Queries, items: Array) -> Array:
+        ratings = self._arrays["scale"] * cosines + self._arrays["bias"]
+        for name, numbers in (("user_biases", queries.users[:, None]), ("item_biases", items)):
+            if (biases := self._arrays.get(name)) is not None:
+                ratings += biases[known_or_last(numbers, len(biases))]
+        return ratings
 
     def _follow(self, state: State) -> None:
         """Brings the items' vectors up to date with the catalogue."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from recsys.config import EngineConfig
 from recsys.kernel import Array, kernel
-from recsys.records.types import EFFECTS, Effect, type_weights
+from recsys.records.types import EFFECTS, IMPRESSIONS, Effect, type_weights
 from recsys.state.arrays import grown
 from recsys.state.ids import Ids
 from recsys.state.log import EventLog
@@ -50,6 +50,9 @@ class Confidences:
 
     def are_purchases(self, events: Array) -> Array:
         return self._types["effect"][events["type"]] == Effect.PURCHASE
+
+    def are_impressions(self, events: Array) -> Array:
+        return np.isin(events["type"], self.type_ids.known(IMPRESSIONS))
 
     def of(self, pairs: Array) -> tuple[Array, Array]:
         """The f and the liking, from LOWEST_LIKING to 1, of each numbered pair."""

@@ -21,7 +21,7 @@ from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
-from recsys.registry import DEFAULT, MODELS, RANKER, model_config, trained_models
+from recsys.registry import DEFAULT, MODELS, RANKER, model_config, predicts_ratings, trained_models
 from recsys.state.state import State
 from recsys.training.gate import compare
 from recsys.training.model import Model, Parts
@@ -45,7 +45,15 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     config = config or state.config
     if not state.graph.diagonal.any():
         raise FreshrecError("there are no interactions to learn from yet")
-    replay, seconds = Replay(state), dict[str, float]()
+    seconds: dict[str, float] = {}
+    # The gate judges rankings, and a lone model's first version has no rival.
+    if predicts_ratings(config) or (config.model != DEFAULT and not serving):
+        with _timed(seconds, "fits"):
+            events = state.log.events
+            latest = events[events["time"] == events["time"].max()][-1:]
+            model = Model({_CUTS: {"first": latest, "last": latest}} | _fit(state, config, {}))
+        return Outcome(model, True, {"promoted": True, "gate": {"questions": 0}, "stages": seconds})
+    replay = Replay(state)
     cuts, start = _plan(replay, serving, config)
     parts: Parts = {_CUTS: {"first": replay.events[[cuts[0] - 1]], "last": replay.events[[cuts[-1] - 1]]}}
     report: dict[str, Any] = {}

@@ -47,7 +47,7 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
         gradients = network.step(users, items, batch.columns, batch.targets, pace, step >= shallow)
         inputs.learn(batch, *gradients, pace * config.embedding_rate)
 
-    arrays = network.export() | inputs.export()
+    arrays = network.export() | inputs.export() | examples.calibration
     described = inputs.item_bags.pool(arrays["item_terms"])
     vectors, content = encode_items(Tower(arrays, "item"), arrays["ids"], described)
     if len(vectors) >= config.approximate_from:

@@ -11,9 +11,10 @@ from recsys.models.queries import MAX_QUERY_EVENTS
 from recsys.models.towers import TowersConfig
 from recsys.models.towers_inputs import HISTORY, Bags, history_bags
 from recsys.state.state import State
+from recsys.training.labels import pair_labels
+from recsys.training.ratings.data import Ratings
 
 MASKED = -1e4
-_IMPRESSIONS = ("impression", "shown")
 _MIN_STEPS = 60
 _MIN_BATCH = 64
 _MAX_PASSES = 50
@@ -48,37 +49,46 @@ class Examples:
         # Repeats stay in the histories, but as targets they would teach little beyond "the same again".
         first = np.zeros(len(events), np.bool_)
         first[choices[np.unique(events["pair"][choices], return_index=True)[1]]] = True
-        wanted, labels = first, chosen
+        wanted, labels, unopposed = first, chosen, np.zeros(len(counts), np.bool_)
+        self.calibration: dict[str, Array] = {}
         if loss == "squared":
-            wanted, labels = ~np.isnan(events["rating"]), events["rating"]
+            ratings = Ratings.of(state)
+            # Unit vectors spend themselves on how high each user and item rates, unless that is set aside.
+            of_users, of_items = (biases * np.float32(ratings.spread) for biases in ratings.biases())
+            self.calibration = {
+                "user_biases": of_users,
+                "item_biases": of_items,
+                "rating_scale": np.array(ratings.scale),
+            }
+            wanted = ~np.isnan(events["rating"])
+            labels = events["rating"] - of_users[events["user"]] - of_items[events["item"]]
         elif loss == "sigmoid":
-            shown = np.array([name in _IMPRESSIONS for name in state.confidences.type_ids.names], np.bool_)
-            wanted = first | state.log.pairs["disliked"][events["pair"]] | (shown[events["type"]] & ~held)
+            _, refused, unopposed = pair_labels(state)
+            wanted = first | refused[events["pair"]]
         self.events = in_time[wanted[in_time]]
         if not len(self.events):
-            needed = "ratings" if loss == "squared" else "interactions"
-            raise FreshrecError(f"the two towers' {loss} loss needs {needed}, and there are none yet")
+            raise FreshrecError("the two towers need interactions, and there are none yet")
         self.users, self.items = events["user"][self.events], events["item"][self.events]
         self.labels = labels[self.events].astype(np.float32)
-        self._ends = ends[self.events]
+        self._ends, self._unopposed = ends[self.events], unopposed[events["pair"][self.events]]
         self._loss = loss
         self._places = np.full(len(state.items), -1, np.int32)
 
     def plan(self, config: TowersConfig, seen: int, rng: np.random.Generator) -> Array:
         """(steps, batch) example numbers, for a model that has learned from the first `seen` events."""
-        count = len(self.events)
+        count, passes = len(self.events), config.passes or (2 if config.predicts_ratings else 6)
         size = min(config.batch, count, max(count // _MIN_STEPS, _MIN_BATCH))
         new = (self.events >= seen).nonzero()[0]
         least = min(_MIN_STEPS * size, _MAX_PASSES * count)
-        budget = min(max(config.passes * count, least), config.max_examples)
+        budget = min(max(passes * count, least), config.max_examples)
         if 2 * len(new) > count:
             whole, rest = divmod(int(budget), count)
             parts = [rng.permutation(count) for _ in range(whole)]
             order = np.concatenate([count - 1 - rng.permutation(rest), *parts])  # a part pass is the latest
         else:
-            budget = min(max(config.passes * len(new), least / 2), _WARM_SHARE * budget)
+            budget = min(max(passes * len(new), least / 2), _WARM_SHARE * budget)
             # Some old examples keep the rest of the catalogue from being forgotten.
-            fresh = np.resize(rng.permutation(new), int(min(0.7 * budget, config.passes * len(new))))
+            fresh = np.resize(rng.permutation(new), int(min(0.7 * budget, passes * len(new))))
             order = rng.permutation(np.append(fresh, rng.integers(count, size=int(budget) + 1 - len(fresh))))
         steps = max(len(order) // size, 1)
         return np.resize(order[-steps * size :], (steps, size))
@@ -87,14 +97,13 @@ class Examples:
         shares = np.bincount(self.items[plan.ravel()], minlength=len(self._places)) / plan.size
         # An item has one column however often it is in the batch, so Q is its chance of being there at all.
         corrections = -np.log(np.maximum(1 - (1 - shares) ** plan.shape[1], 1e-9)).astype(np.float32)
-        unopposed = self._loss == "sigmoid" and self.labels.all()
         for numbers in plan:
             items, labels = self.items[numbers], self.labels[numbers]
-            if unopposed:
-                drawn = self.items[rng.integers(len(self.items), size=len(items))]
-                anywhere = rng.integers(len(self._places), size=len(items), dtype=np.int32)
-                items = np.append(items, np.where(rng.random(len(items)) < 0.5, drawn, anywhere))
-                numbers, labels = np.tile(numbers, 2), np.append(labels, np.zeros_like(labels))
+            if size := len(lone := numbers[self._unopposed[numbers]]):
+                drawn = self.items[rng.integers(len(self.items), size=size)]
+                anywhere = rng.integers(len(self._places), size=size, dtype=np.int32)
+                items = np.append(items, np.where(rng.random(size) < 0.5, drawn, anywhere))
+                numbers, labels = np.append(numbers, lone), np.append(labels, np.zeros(size, np.float32))
             users = self.users[numbers]
             distinct, paired, columns, offsets, *histories = _gather(
                 self._firsts[users], self._ends[numbers], items, *self._history, corrections, self._places

@@ -37,8 +37,9 @@ class Network:
         # Ratings are learned in standard units, so that one learning rate suits every scale.
         rated = config.loss == "squared"
         self._mean, self._spread = (float(labels.mean()), float(labels.std()) or 1.0) if rated else (0.0, 1.0)
+        self._pace = 15 if rated else 1  # of the scale, which for ratings starts small and may have far to go
         # A logarithm keeps the scale positive, so that the best cosine is always the best score.
-        self._log_scale = keras.Variable(np.log(2.0 if rated else 5.0), dtype="float32")
+        self._log_scale = keras.Variable(np.log(0.5 if rated else 5.0) / self._pace, dtype="float32")
         self._bias = keras.Variable(0.0, dtype="float32")
         self._named = {}
         for tower in (self.user, self.item):
@@ -75,12 +76,12 @@ class Network:
     def load(self, arrays: Mapping[str, Array]) -> None:
         for name, variable in self._named.items():
             variable.assign(arrays[name])
-        self._log_scale.assign(np.log(arrays["scale"] / self._spread))
+        self._log_scale.assign(np.log(arrays["scale"] / self._spread) / self._pace)
         self._bias.assign((arrays["bias"] - self._mean) / self._spread)
 
     def export(self) -> dict[str, Array]:
         return {name: variable.numpy() for name, variable in self._named.items()} | {
-            "scale": np.array(np.exp(self._log_scale.numpy()) * self._spread, np.float32),
+            "scale": np.array(np.exp(self._pace * self._log_scale.numpy()) * self._spread, np.float32),
             "bias": np.array(self._bias.numpy() * self._spread + self._mean, np.float32),
         }
 
@@ -106,4 +107,6 @@ class Network:
             return softmax_loss(users, items, columns, targets, self._config.temperature)
         loss = sigmoid_loss if self._config.loss == "sigmoid" else squared_loss
         labels = (targets - self._mean) / self._spread
-        return loss(users, tf.gather(items, columns), labels, tf.exp(self._log_scale), self._bias)
+        return loss(
+            users, tf.gather(items, columns), labels, tf.exp(self._pace * self._log_scale), self._bias
+        )

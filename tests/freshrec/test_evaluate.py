@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def log(tmp_path, monkeypatch):
     write("log.csv", [event | {"item": ODD_ID} if event["item"] == "5" else event for event in events])
 
 
-@pytest.mark.parametrize("protocol", ["replay", "leave-one-out"])
+@pytest.mark.parametrize("protocol", ["replay", "leave-one-out", "holdout"])
 def test_json_is_all_of_stdout_and_is_repeatable(protocol):
     first, again = (figures("--protocol", protocol) for _ in range(2))
     assert list(first) == ["related", "popular"]
@@ -172,3 +173,58 @@ def test_the_report_shows_in_a_browser_with_a_file_name_as_text(tmp_path):
         in page
     )
     assert " src=" not in page and 'href="http' not in page
+
+
+def test_holdout_scores_one_list_against_all_of_a_users_test_items():
+    baskets = {f"u{k}": "abc" for k in range(4)} | {"me": "a", "other": "z"}
+    write("train.csv", [{"user": user, "item": item} for user, items in baskets.items() for item in items])
+    write("test.csv", [{"user": "me", "item": item} for item in ("a", "b", "c", "unseen", "unseen2")])
+    related = json.loads(evaluate("--test", "test.csv", "--json", file="train.csv").stdout)["related"]
+    assert (related["questions"], related["recall@20"], related["hr@10"]) == (1, 0.5, 1)
+    assert related["ndcg@10"] == pytest.approx(1.63093 / (1.63093 + 0.5 + 0.43068), abs=1e-5)
+
+
+def rate(file, *arguments):
+    result = CliRunner().invoke(app, ["evaluate", file, *arguments], catch_exceptions=False)
+    return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+
+def test_ratings_are_predicted_without_any_rating_of_the_same_pair():
+    rng = random.Random(0)
+    noise = [{"user": u, "item": i, "rating": rng.randint(1, 5)} for u in range(30) for i in range(30)]
+    write("noise.csv", [row | {"time": time} for time in (1e9, 1.1e9) for row in noise])
+    found = rate("noise.csv", "--protocol", "ratings", "--set", "mf.regularization=0", "--json")
+    assert list(found) == ["mf", "mean"] and found["mf"]["ratings"] == 900
+    assert found["mf"]["rmse"] > found["mean"]["rmse"] == pytest.approx(2**0.5, abs=0.05)
+
+
+def test_rating_errors_are_shown_and_reported_under_both_protocols():
+    write(
+        "plain.csv", [{"user": u, "item": i, "rating": u % 3 + i % 3} for u in range(30) for i in range(30)]
+    )
+    for protocol in ("ratings", "holdout"):
+        found = rate("plain.csv", "--protocol", protocol, "--model", "item-knn", "--json")["item-knn"]
+        assert found["mae"] <= found["rmse"] < 0.3
+        assert f"{found['rmse']:.4f}" in rate("plain.csv", "--protocol", protocol, "--model", "item-knn")
+        assert "A plot: Rating errors" in Path("freshrec-report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--protocol", "ratings"], "takes 5 events with a rating"),
+        (["--protocol", "ratings", "--model", "als"], "als does not predict ratings.*two-tower, mf"),
+        (["--protocol", "ratings", "--repeats"], "asks for no lists"),
+        (["--protocol", "replay", "--test", "log.csv"], "--test goes with --protocol holdout"),
+    ],
+)
+def test_a_protocol_that_does_not_fit_says_why(arguments, cause):
+    with pytest.raises(FreshrecError, match=cause):
+        rate("log.csv", *arguments)
+
+
+def test_the_defaults_beat_surprises_table_on_ml_100k(data_dir):
+    published = {"mf": 0.934, "svdpp": 0.915, "nmf": 0.963, "user-knn": 0.951, "item-knn": 0.951}
+    models = [f"--model={name}" for name in published]
+    found = rate(str(data_dir / "ml-100k/events.csv.gz"), "--protocol", "ratings", "--json", *models)
+    assert all(0.88 < found[name]["rmse"] < most for name, most in published.items())

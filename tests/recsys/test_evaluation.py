@@ -8,7 +8,7 @@ from recsys.errors import FreshrecError
 from recsys.evaluation import systems
 from recsys.evaluation.comparison import Comparison
 from recsys.evaluation.log import Log
-from recsys.evaluation.metrics import coverage, hits, ndcg, ranks, ratio_intervals
+from recsys.evaluation.metrics import accuracy, coverage, ratio_intervals
 from recsys.evaluation.protocols import Rules, leave_one_out, replay
 from recsys.evaluation.run import Answers, run
 from recsys.evaluation.summary import best_sellers, slices, summarise
@@ -59,11 +59,13 @@ def always_promoted(monkeypatch):
 
 def test_metrics_by_hand():
     lists = np.tile(np.arange(20), (5, 1))
-    places = ranks(lists, np.array([0, 2, 9, 10, 99]))
-    assert places.tolist() == [1, 3, 10, 11, np.inf]
-    assert ndcg(places) == pytest.approx([1, 0.5, 0.289065, 0, 0], abs=1e-6)
-    assert hits(places).tolist() == [1, 1, 1, 0, 0]
-    assert hits(places, 20).tolist() == [1, 1, 1, 1, 0]
+    found = accuracy(lists == np.array([0, 2, 9, 10, 99])[:, None], np.ones(5, int))
+    assert found["ndcg@10"] == pytest.approx([1, 0.5, 0.289065, 0, 0], abs=1e-6)
+    assert found["hr@10"].tolist() == [1, 1, 1, 0, 0]
+    assert found["recall@20"].tolist() == [1, 1, 1, 1, 0]
+    several = accuracy(np.isin(lists[:1], [0, 2, 15]), np.array([4]))
+    assert several["ndcg@10"] == pytest.approx(1.5 / (1 + 0.63093 + 0.5 + 0.43068), abs=1e-5)
+    assert several["recall@20"] == 0.75
     share, (low, high) = coverage(np.array([[0, 1, -1], [1, 2, 50]]), 10, np.array([7, 8]), seed=0)
     assert low <= share == 0.3 <= high
 

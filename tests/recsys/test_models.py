@@ -66,6 +66,19 @@ def test_probability_is_a_distribution():
     assert table.sum(1) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(("steps", "restart"), [(1, 0), (4, 0.3), (200, 0)])
+def test_walk(steps, restart):
+    state = state_of(EVENTS, models={"walk": {"steps": steps, "restart": restart}})
+    u = binary(state)
+    counts = off_diagonal(u.T @ u)
+    x = q = u / u.sum(1, keepdims=True)
+    for _ in range(steps):
+        x = (1 - restart) * x @ (counts / counts.sum(1, keepdims=True)) + restart * q
+    table = user_table(live_scorers(state.config)["walk"], state)
+    assert table == pytest.approx(x, abs=1e-7)
+    assert np.allclose(table, counts.sum(1) / counts.sum()) == (steps == 200)
+
+
 @pytest.mark.parametrize(("name", "view"), [("related", 1), ("bought", 0)])
 @pytest.mark.parametrize(("gamma", "a", "b", "h"), [(0, 0.5, 0.5, 0), (1, 1, 0.6, 0), (0.5, 0.3, 0.7, 4)])
 def test_related(name, view, gamma, a, b, h):
@@ -245,7 +258,8 @@ def test_selection_is_a_stable_sort(values, n):
 
 @pytest.fixture(scope="module")
 def trained():
-    state = state_of(random_events(3, 1500, 150, 80))
+    events = random_events(3, 1500, 150, 80)
+    state = state_of([event | {"rating": 1 + k * k % 5} for k, event in enumerate(events)])
     state.apply([batch([{"user": name, "country": "DE"} for name in state.users.names], "users")])
     items = [{"item": k, "categories": [f"c{k % 3}"], "title": f"a{k % 7} b{k % 4}"} for k in range(80)]
     state.apply([batch(items, "items")])
@@ -274,5 +288,6 @@ def test_every_model_lists_its_best_allowed_items_with_their_scores(trained, nam
         assert top.scores[b, : len(listed)] == pytest.approx(table[b, listed], rel=1e-4, abs=1e-6)
         if name == "content":
             continue  # it searches by the strongest terms only
+        eligible[-1] &= len(allowed) - 1 in listed or not MODELS[name].train  # too new to be proposed
         best = np.sort(table[b, eligible & (table[b] != 0)])[::-1][: len(listed)]
         assert table[b, listed] == pytest.approx(best, rel=1e-4, abs=1e-6)

@@ -146,7 +146,7 @@ def test_squared_error_learns_ratings():
     state, config = planted({"rating": 10}, rating=50), replace(SMALL, loss="squared")
     scores = own_and_other_scores(Towers(config, train_towers(state, config, None)), state)
     assert scores == pytest.approx((50, 10), abs=4)
-    with pytest.raises(FreshrecError, match="needs ratings"):
+    with pytest.raises(FreshrecError, match="needs events with a rating"):
         train_towers(planted(), config, None)
 
 

@@ -42,3 +42,17 @@ def test_a_crashed_run_harms_nothing_and_models_roll_back(tmp_path):
         with pytest.raises(ServiceError, match="not stored"):
             client.rollback("../elsewhere")
         assert client.rollback(model) == {"model": model, "previous": None, "serving": True}
+
+
+def test_a_rating_model_can_be_all_that_is_served(tmp_path):
+    ratings = [
+        {"user": u, "item": i, "rating": 10 * (1 + i)} for u in range(20) for i in range(5) if u or i < 3
+    ]
+    with Product("--data", tmp_path, env=MANUAL | {"FRESHREC_ENGINE__MODEL": "mf"}) as product:
+        client = Client(product.url)
+        client.send(ratings)
+        client.train()
+        product.settle()
+        listed = client.recommend(0)
+        assert [(entry.item, entry.source) for entry in listed] == [("4", "mf"), ("3", "mf")]
+        assert [entry.score for entry in listed] == pytest.approx([50, 40], abs=5)
