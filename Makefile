@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup lock demo stack test lint bench accuracy published
+.PHONY: setup lock demo stack test lint bench accuracy published chaos
 
 setup: .venv/.dev
 
@@ -28,8 +28,12 @@ demo: setup
 stack: setup
 	$(BIN)/python -m ops.stack $(ARGS)
 
+# More processes than cores, since the tests of services mostly wait.
 test: setup
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+chaos: setup
+	$(BIN)/python -m tests.chaos.run $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check

@@ -11,6 +11,7 @@ x-role: &role
   environment:
     FRESHREC_KAFKA: kafka:19092
     FRESHREC_REDIS: redis://redis:6379
+    FRESHREC_KEYS__ADMIN: ${FRESHREC_KEY:?set it to the output of `openssl rand -hex 24`}
   depends_on:
     kafka:
       condition: service_healthy

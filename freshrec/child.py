@@ -2,13 +2,21 @@
 
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from freshrec import roles
 from freshrec.logs import start_logging
 from freshrec.processes import adopt, report
 from recsys.errors import FreshrecError
 
-_ROLES = {"worker": roles.worker, "trainer": roles.trainer, "training": roles.training}
+_ROLES: dict[str, Callable[..., Any]] = {
+    "worker": roles.worker,
+    "trainer": roles.trainer,
+    "training": roles.training,
+    "training afresh": partial(roles.training, afresh=True),
+}
 
 if __name__ == "__main__":
     settings, outcome = adopt()

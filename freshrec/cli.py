@@ -73,7 +73,12 @@ def demo(port: Port = None) -> None:
     start_logging("demo")
     with tempfile.TemporaryDirectory(prefix="freshrec-demo-") as data:
         # Made-up events must not reach a real Kafka, Redis or shelf that the environment names.
-        serve_all(load_settings(None, data=data, port=port, kafka="", redis="", shared=""), run_demo)
+        serve_all(
+            load_settings(
+                None, data=data, port=port, kafka="", redis="", shared="", host="127.0.0.1", keys={}
+            ),
+            run_demo,
+        )
 
 
 @_role
@@ -126,6 +131,15 @@ def import_(
         raise FreshrecError("name a file of events, --items or --users")
     if not import_files(_client(url), files or [], items, users):
         raise typer.Exit(1)
+
+
+@app.command()
+def export(folder: Annotated[Path, Argument(help="A new folder.")], url: Url = _URL) -> None:
+    """Write all stored data as files. `freshrec import FOLDER` restores it."""
+    from freshrec import backup
+
+    counts = backup.export(_client(url), folder)
+    print(f"{folder} holds", ", ".join(f"{count:,} {part}" for part, count in counts.items()) + ".")
 
 
 @app.command()

@@ -1,9 +1,10 @@
 """The Python client of a running service. It imports neither NumPy nor Numba."""
 
-import ipaddress
+import os
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
@@ -13,12 +14,13 @@ import msgspec
 from freshrec.encoding import to_json
 from recsys.errors import FreshrecError
 from recsys.records.parsing import MAX_MESSAGE_BYTES, MAX_MESSAGE_RECORDS
+from serving.hosts import is_loopback
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 LONG_CALL_SECONDS = 3600.0
 
 Id = str | int
-Kind = Literal["events", "items", "users"]
+Kind = Literal["events", "items", "users", "catalog"]
 Records = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 T = TypeVar("T")
 
@@ -93,15 +95,24 @@ class Client:
     """
 
     def __init__(
-        self, url: str = DEFAULT_URL, timeout: float = 30.0, *, transport: httpx.BaseTransport | None = None
+        self,
+        url: str = DEFAULT_URL,
+        timeout: float = 30.0,
+        *,
+        key: str | None = None,
+        transport: httpx.BaseTransport | None = None,
     ) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         self.timeout = timeout
+        key = (key or os.environ.get("FRESHREC_KEY", "")).strip()
+        if not (key.isascii() and key.isprintable()):
+            raise FreshrecError("the key holds characters that no key has")
         try:
             self._http = httpx.Client(
+                headers={"authorization": f"Bearer {key}"} if key else {},
                 base_url=self.url,
                 transport=transport,
-                trust_env=not _is_loopback(httpx.URL(self.url).host),
+                trust_env=not is_loopback(host := httpx.URL(self.url).host) and host not in ("0.0.0.0", "::"),
                 # Drop idle connections before the server does, or a write could land on a closing one.
                 limits=httpx.Limits(keepalive_expiry=2.0),
             )
@@ -129,19 +140,48 @@ class Client:
         """Create users, or update the attributes given."""
         return self._send("users", users)
 
-    def write(self, kind: Kind, records: Iterable[Mapping[str, Any] | bytes]) -> Receipt:
+    def write(
+        self, kind: Kind, records: Iterable[Mapping[str, Any] | bytes], imported: bool = False
+    ) -> Receipt:
         """Send records or lines of JSON, in order. Rejections are left in the receipt, unannounced."""
         token, accepted = "", 0
         rejected: list[Rejection] = []
         notes: list[str] = []
         for indexes, body in _bodies(records, rejected):
             headers = {"content-type": "application/x-ndjson"}
-            response = self._request("POST", f"/v1/{kind}", content=body, headers=headers)
+            response = self._request(
+                "POST", f"/v1/{kind}", content=body, headers=headers, params=_given(imported=imported)
+            )
             reply = self._read(response, _WriteReply, also=422)
             token, accepted = reply.receipt, accepted + reply.accepted
             rejected += (Rejection(indexes[each["index"]], each["reason"]) for each in reply.rejected)
             notes += reply.warnings
         return Receipt(token, accepted, sorted(rejected), dict.fromkeys(notes))
+
+    def erase(self, user: Id) -> Receipt:
+        """Erase a user, with their aliases."""
+        return Receipt(
+            self._read(self._request("DELETE", "/v1/users", params={"user": user}), _WriteReply).receipt, 1
+        )
+
+    def merge(self, guest: Id, into: Id) -> Receipt:
+        """Give a guest's history, and their later events, to an account."""
+        response = self._request("POST", "/v1/users/merge", content=to_json({"user": guest, "into": into}))
+        return Receipt(self._read(response, _WriteReply).receipt, 1)
+
+    def export(self) -> Iterator[bytes]:
+        """The lines of `GET /v1/export`."""
+        with (
+            self._reaching(LONG_CALL_SECONDS) as timeout,
+            self._http.stream("GET", "/v1/export", timeout=timeout) as response,
+        ):
+            if not response.is_success:
+                response.read()
+                self._read(response, dict)
+            rest = b""
+            for chunk in response.iter_bytes():
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from lines
 
     def recommend(
         self,
@@ -278,9 +318,15 @@ class Client:
 
     def _request(self, method: str, path: str, patience: float = 0.0, **options: Any) -> httpx.Response:
         """`patience` is how long the service is expected to work, on top of the usual timeout."""
+        with self._reaching(patience) as timeout:
+            return self._http.request(method, path, timeout=timeout, **options)
+
+    @contextmanager
+    def _reaching(self, patience: float) -> Iterator[httpx.Timeout]:
         timeout = httpx.Timeout(self.timeout, read=self.timeout + patience)
         try:
-            return self._http.request(method, path, timeout=timeout, **options)
+            yield timeout
+            return
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             message = f"Cannot reach freshrec at {self.url} ({error}). Is `freshrec serve` running?"
         except httpx.TimeoutException:
@@ -346,11 +392,3 @@ def _several(values: Id | Iterable[Id]) -> list[Id] | None:
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value is not False}
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified

@@ -19,7 +19,7 @@ import msgspec
 
 from recsys.errors import FreshrecError
 
-Kind = Literal["events", "items", "users"]
+Kind = Literal["events", "items", "users", "catalog"]
 Record = dict[str, Any]
 Converters = list[tuple[str, Callable[[str], Any]]]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from freshrec.backup import backup_files
 from freshrec.client import Client, Receipt, ServiceError
 from freshrec.files import Record, RecordFile, Unreadable
 from freshrec.terminal import printable
@@ -58,8 +59,13 @@ def import_files(
     """
     files = [RecordFile(items, "items")] if items else []
     files += [RecordFile(users, "users")] if users else []
-    files += [RecordFile(path, "events") for path in events]
-    if not files:
+    for path in events:
+        files += (
+            [RecordFile(*part) for part in backup_files(path)]
+            if path.is_dir()
+            else [RecordFile(path, "events")]
+        )
+    if not (files or events):
         raise FreshrecError("Nothing to import: name a file of events, or use --items or --users.")
     for file in files:
         file.check()
@@ -86,7 +92,7 @@ def _send_file(client: Client, file: RecordFile, tally: _Tally, progress: Progre
 
     def send(batch: _Batch) -> None:
         try:
-            tally.add(batch, client.write(file.kind, batch.records))
+            tally.add(batch, client.write(file.kind, batch.records, imported=True))
         except ServiceError as error:
             where = f"The import stopped at {file.path} line {batch.first_line}"
             raise ServiceError(printable(f"{where}: {error}"), error.status) from None

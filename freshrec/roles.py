@@ -8,10 +8,25 @@ import sys
 import threading
 from typing import Any
 
+import msgspec
+
 from freshrec.backends import Backends
 from freshrec.processes import Child
 from freshrec.settings import Settings
 from recsys.errors import FreshrecError
+from serving.hosts import is_loopback
+
+_SERVER: dict[str, Any] = {
+    "interface": "asgi3",
+    "lifespan": "off",
+    "ws": "none",
+    "log_config": None,
+    "access_log": False,
+    "proxy_headers": False,
+    "server_header": False,
+    "timeout_keep_alive": 75,
+    "timeout_graceful_shutdown": 3,
+}
 
 
 def stop_on_signals() -> threading.Event:
@@ -27,6 +42,7 @@ def worker(settings: Settings) -> None:
 
     from recsys.warmup import warm_up
     from streams.loop import Loop
+    from streams.schedule import UpkeepConfig
     from streams.shelf import Shelf
     from streams.worker import run_worker
 
@@ -36,7 +52,13 @@ def worker(settings: Settings) -> None:
         backends.claim_sole_worker()
     _serve_metrics(settings)
     warm_up(settings.engine)
-    loop = Loop(journal, store, Shelf(backends.folder), settings.engine, settings.snapshot_minutes * 60)
+    loop = Loop(
+        journal,
+        store,
+        Shelf(backends.folder),
+        settings.engine,
+        UpkeepConfig(settings.snapshot_minutes * 60, settings.retention),
+    )
     threadpool_limits(1, "blas")  # its products are small, and idle BLAS threads spin
     sys.setswitchinterval(0.0001)  # an event passes through several threads, each waiting for the GIL
     _calm_collector()
@@ -56,47 +78,31 @@ def trainer(settings: Settings) -> None:
         backends.journal,
         Reports(backends.folder),
         settings.training,
-        lambda: Child("training", settings).result(),
+        lambda afresh: Child("training afresh" if afresh else "training", settings).result(),
     )
     _serve_metrics(settings)
     schedule.serve(stop)
 
 
-def training(settings: Settings) -> dict[str, Any]:
+def training(settings: Settings, afresh: bool = False) -> dict[str, Any]:
     os.nice(10)
     from streams.shelf import Shelf
     from streams.training_run import run_training
 
     backends = Backends(settings)
-    return run_training(backends.journal, Shelf(backends.folder), settings.engine)
+    return run_training(backends.journal, Shelf(backends.folder), settings.engine, afresh)
 
 
 def lookup(settings: Settings, backends: Backends, listener: socket.socket, stop: threading.Event) -> None:
     import uvicorn
 
     from recsys.records.types import type_weights
-    from serving.http.app import App
-    from serving.http.endpoints import Endpoints
-    from serving.http.guard import is_loopback
+    from serving.http.app import lookup_app
 
     types = type_weights(settings.engine.weights)
-    app = App(
-        Endpoints(backends.store, backends.journal, backends.source_lag, types), is_loopback(settings.host)
-    )
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=3,
-    )
+    app = lookup_app(backends.store, backends.journal, backends.source_lag, types, settings.keys)
     _calm_collector()
-    server = uvicorn.Server(config)
+    server = uvicorn.Server(uvicorn.Config(app, **_SERVER))
 
     def follow_stop() -> None:  # for a signal that comes before the server has its own handlers
         stop.wait()
@@ -108,6 +114,7 @@ def lookup(settings: Settings, backends: Backends, listener: socket.socket, stop
 
 def bind(settings: Settings) -> socket.socket:
     """Takes the port, which refuses connections until `listen` is called."""
+    _need_keys(settings)
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
@@ -132,16 +139,25 @@ def _cannot_listen(settings: Settings, error: OSError) -> FreshrecError:
     return FreshrecError(f"cannot listen on {where}: {error.strerror}. Choose another with --port or --host")
 
 
-def _serve_metrics(settings: Settings) -> None:
-    if settings.metrics_port:
-        from prometheus_client import start_http_server
+def _need_keys(settings: Settings) -> None:
+    if not (settings.keys or is_loopback(settings.host)):
+        raise FreshrecError(
+            f"others could reach {settings.host or 'every address'}, so it takes keys: "
+            "set FRESHREC_KEYS__ADMIN to the output of `openssl rand -hex 24`"
+        )
 
-        try:
-            start_http_server(settings.metrics_port, settings.host)
-        except OSError as error:
-            raise FreshrecError(
-                f"cannot serve metrics on port {settings.metrics_port}: {error.strerror}"
-            ) from None
+
+def _serve_metrics(settings: Settings) -> None:
+    """For a role that has no lookup service beside it."""
+    if settings.metrics_port:
+        import uvicorn
+
+        from serving.http.app import metrics_app
+
+        alone = msgspec.structs.replace(settings, port=settings.metrics_port)
+        listen(alone, listener := bind(alone))
+        server = uvicorn.Server(uvicorn.Config(metrics_app(settings.keys), **_SERVER))
+        threading.Thread(target=server.run, args=([listener],), name="metrics", daemon=True).start()
 
 
 def _calm_collector() -> None:

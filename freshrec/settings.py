@@ -12,10 +12,11 @@ import msgspec
 
 from recsys.config import Config, EngineConfig, Positive
 from recsys.errors import FreshrecError
-from streams.schedule import TrainingConfig
+from serving.keys import Keys
+from streams.schedule import RetentionConfig, TrainingConfig
 
 _PREFIX = "FRESHREC_"
-_FOR_THE_COMMAND_LINE = {"FRESHREC_CONFIG", "FRESHREC_URL"}
+_FOR_THE_COMMAND_LINE = {"FRESHREC_CONFIG", "FRESHREC_URL", "FRESHREC_KEY"}
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 
 
@@ -33,6 +34,8 @@ class Settings(Config, frozen=True, kw_only=True):
     snapshot_minutes: Positive = 5.0
     engine: EngineConfig = msgspec.field(default_factory=EngineConfig)
     training: TrainingConfig = msgspec.field(default_factory=TrainingConfig)
+    retention: RetentionConfig = msgspec.field(default_factory=RetentionConfig)
+    keys: Keys = msgspec.field(default_factory=Keys)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", self.namespace):

@@ -12,7 +12,7 @@ from typing import Any
 
 import httpx
 
-from ops.server import Server
+from ops.server import Server, free_port
 
 
 class Product(Server):
@@ -40,7 +40,13 @@ class Product(Server):
         self._arguments = [command, "--port", str(self.port), *map(str, args)]
         # Plain HTTP on loopback: no proxy, and no idle connection to go stale over a restart.
         self._http = httpx.Client(
-            base_url=self.url, timeout=30, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
+            headers={"authorization": f"Bearer {key}"}
+            if (key := (env or {}).get("FRESHREC_KEYS__ADMIN"))
+            else {},
+            base_url=self.url,
+            timeout=30,
+            trust_env=False,
+            limits=httpx.Limits(max_keepalive_connections=0),
         )
 
     def status(self) -> dict[str, Any]:
@@ -71,3 +77,17 @@ class Product(Server):
             return self._http.get("/readyz", timeout=2).status_code == 200
         except httpx.TransportError:
             return False
+
+
+class Role(Product):
+    """A lone worker or trainer. It counts as ready once it runs; its metrics are at `url`."""
+
+    def __init__(
+        self, command: str, *args: object, env: Mapping[str, str] | None = None, log_path: Path | None = None
+    ) -> None:
+        port = free_port()
+        env = {"FRESHREC_METRICS_PORT": str(port), **(env or {})}
+        super().__init__(*args, command=command, env=env, port=port, log_path=log_path)
+
+    def _ready(self) -> bool:
+        return True

@@ -3,7 +3,10 @@
 import base64
 import re
 import subprocess
+import time
 import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ops.jars import kafka_jars
@@ -62,8 +65,10 @@ class Kafka(Server):
 class Redis(Server):
     """Clients connect to `url`. `stop()` saves the data; `kill()` rolls it back to the last save."""
 
-    def __init__(self, directory: Path | str, port: int | None = None) -> None:
-        self.directory = Path(directory).absolute()
+    def __init__(
+        self, directory: Path | str, port: int | None = None, options: Sequence[object] = ()
+    ) -> None:
+        self.directory, self._options = Path(directory).absolute(), options
         super().__init__(self.directory / "redis.log", port)
         self.url = f"redis://{self.address}"
 
@@ -72,11 +77,37 @@ class Redis(Server):
             require("redis-server", apt="redis-server", brew="redis"),
             *("--bind", HOST, "--port", str(self.port)),
             *("--dir", str(self.directory), "--save", "3600", "1"),
+            *map(str, self._options),
         ]
 
     def _ready(self) -> bool:
         # A PING could be answered by some other Redis that already holds the port.
         return "Ready to accept connections" in self._latest_log()
+
+
+@contextmanager
+def redis_cluster(directory: Path) -> Iterator[list[Redis]]:
+    """Three masters, each of whose `url` reaches the whole cluster."""
+    with ExitStack() as stack:
+        nodes = [
+            stack.enter_context(
+                Redis(directory / name, options=["--cluster-enabled", "yes", "--cluster-port", free_port()])
+            )
+            for name in "abc"
+        ]
+        command = [require("redis-cli", apt="redis-tools", brew="redis"), "--cluster", "create"]
+        subprocess.run(
+            [*command, *(node.address for node in nodes), "--cluster-yes"],
+            capture_output=True,
+            check=True,
+            timeout=60,
+        )
+        deadline = time.monotonic() + 60
+        while not all("Cluster state changed: ok" in node.log() for node in nodes):
+            if time.monotonic() > deadline:
+                raise LaunchError(f"The Redis Cluster in {directory} did not form.")
+            time.sleep(0.05)
+        yield nodes
 
 
 def _java() -> str:

@@ -4,7 +4,9 @@ Zip gives every member a checksum, and the archive's comment carries the format'
 """
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from tokenize import TokenError
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -33,16 +35,37 @@ def write_archive(file: IO[bytes], version: int, header: Any, arrays: Mapping[st
 def read_archive(
     file: IO[bytes], what: str, version: int, header_type: type[Header]
 ) -> tuple[Header, dict[str, Array]]:
+    with _opened(file, what) as archive:
+        if (found := int(archive.comment)) > version:
+            raise NewerFormat(what, found, version)
+        header = msgspec.msgpack.decode(archive.read("header"), type=header_type)
+        arrays = {}
+        for name in archive.namelist():
+            if name != "header":
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+        return header, arrays
+
+
+def check_archive(file: IO[bytes], what: str) -> None:
+    with _opened(file, what) as archive:
+        int(archive.comment)
+        if member := archive.testzip():
+            raise ValueError(f"{member} fails its checksum")
+
+
+@contextmanager
+def _opened(file: IO[bytes], what: str) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(file) as archive:
-            if (found := int(archive.comment)) > version:
-                raise NewerFormat(what, found, version)
-            header = msgspec.msgpack.decode(archive.read("header"), type=header_type)
-            arrays = {}
-            for name in archive.namelist():
-                if name != "header":
-                    with archive.open(name) as member:
-                        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
-            return header, arrays
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
+            yield archive
+    except (
+        zipfile.BadZipFile,
+        ValueError,
+        KeyError,
+        EOFError,
+        RuntimeError,
+        SyntaxError,
+        TokenError,
+    ) as error:
         raise Damaged(f"{what} is damaged: {error}") from error

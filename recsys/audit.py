@@ -23,7 +23,7 @@ class Audit:
 
     def __init__(self, state: State) -> None:
         self._config = state.config
-        self._events = state.log.events
+        self._events = state.log.events[~state.log.dead()] if state.log.removed else state.log.events
         self._shape = len(state.users), len(state.items)
         self._types = state.confidences.type_ids.names.copy()
         self._item_hashes = state.items.hashes()

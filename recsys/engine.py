@@ -90,7 +90,10 @@ class Engine:
 
     def _lists(self, query: ListQuery, allowed: Array) -> Lists:
         state = self.state
-        items, user = state.items.known(query.items), state.users.find(query.user)
+        items, user = (
+            state.items.known(query.items),
+            state.users.find(query.user and state.identities.account(query.user)),
+        )
         if query.kind == "similar":
             return self.similar(items, query.by, allowed, query.n)
         if user < 0 and not len(items):

@@ -21,6 +21,7 @@ def warm_up(config: EngineConfig) -> None:
         rows = range(40 * step, 40 * step + 40)
         users, items = [f"u{k % 13}" for k in rows], [f"i{k % 11}" for k in rows]
         state.apply([Batch(1000, events=Events(users, items, ["purchase"] * 40, list(rows)))])
+    state.apply([Batch(1000, changes=[Change("merge", "u12", b"", 0, into="u0")])])
     engine = Engine(state)
     engine.rank(np.arange(2), engine.available(0), 0.0)
     engine.answer(ListQuery(kind="recommendations", user="u1", items=["i1"]), 0)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 # Part of every share's record, so that a worker rebuilds what was written under another layout.
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 SHARES = 64
 COMMON_SHARE = 0  # holds what belongs to no one user or item
 PAGE_SIZE = 256
@@ -21,6 +21,7 @@ Key = tuple[int, bytes]  # a share, and a field within it
 Value = TypeVar("Value")
 
 RECORD_FIELD = b"record"
+_POINTER = b"\xc1"  # the one byte that MessagePack never uses
 STATUS: Key = (COMMON_SHARE, b"status")  # WorkerStatus
 CATALOG_HEAD: Key = (COMMON_SHARE, b"catalog")  # the digest of the index
 CATALOG_INDEX: Key = (COMMON_SHARE, b"catalog:index")  # CatalogIndex
@@ -29,9 +30,21 @@ WORKERS_MAILBOX, TRAINER_MAILBOX = "workers", "trainer"
 
 
 def user_key(user: str) -> Key:
-    """Published: the user's ranked candidates."""
+    """Published: the user's ranked candidates. For an alias, a pointer to its account."""
     name = user.encode()
     return crc32(name) % SHARES, b"u:" + name
+
+
+def user_names(fields: list[bytes]) -> list[str]:
+    return [field[2:].decode() for field in fields if field.startswith(b"u:")]
+
+
+def pointer(account: str | None) -> bytes:
+    return b"" if account is None else _POINTER + account.encode()
+
+
+def pointed_to(value: bytes | None) -> str | None:
+    return value[1:].decode() if value and value.startswith(_POINTER) else None
 
 
 def item_key(item: str) -> Key:
@@ -95,6 +108,8 @@ class ShareRecord(Struct):
     writes: int  # so that a store that was rolled back never matches
     completed: int  # every list that the journal touched up to here is published
     time: int
+    lists: int = 0  # that this worker has written, in all its shares
+    messages: int = 0  # and that it has taken from Kafka
     layout: int = LAYOUT_VERSION
 
 
@@ -103,6 +118,8 @@ class WorkerStatus(Struct):
     rejected: int = 0
     users: int = 0
     items: int = 0
+    expired: int = 0
+    erasures: int = 0
     model: str | None = None
     model_error: str | None = None
     training: dict[str, Any] | None = None  # the report of the active model

@@ -1,11 +1,12 @@
 """How far the workers have got, as their records in the store show it."""
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recsys.records.values import SECOND, now
 from serving import layout
-from serving.layout import SHARES, Key, ShareRecord, WorkerStatus
+from serving.layout import LAYOUT_VERSION, SHARES, Key, ShareRecord, WorkerStatus
 
 _ALIVE = 10 * SECOND
 
@@ -15,7 +16,7 @@ PROGRESS_KEYS: list[Key] = [*map(layout.record_key, range(SHARES)), layout.STATU
 
 class Progress(NamedTuple):
     completed: int  # -1 until every share has been published once
-    workers: int
+    workers: list[dict[str, Any]]  # each live one's share of the work
     tended: bool  # every share has a live worker
     newest_start: int  # of a worker
     status: WorkerStatus
@@ -23,9 +24,22 @@ class Progress(NamedTuple):
     @classmethod
     def read(cls, values: Sequence[bytes | None], journal: str) -> "Progress":
         decoded = [layout.decode(value, ShareRecord) for value in values[:SHARES]]
-        records = [record for record in decoded if record and record.journal == journal]
-        alive = [record.worker for record in records if now() - record.time < _ALIVE]
+        records = [
+            record
+            for record in decoded
+            if record and (record.journal, record.layout) == (journal, LAYOUT_VERSION)
+        ]
+        alive = [record for record in records if now() - record.time < _ALIVE]
         completed = min(record.completed for record in records) if len(records) == SHARES else -1
         status = layout.decode(values[-1], WorkerStatus) if records else None
         newest_start = max((record.started for record in records), default=0)
-        return cls(completed, len(set(alive)), len(alive) == SHARES, newest_start, status or WorkerStatus())
+        return cls(completed, _work(alive), len(alive) == SHARES, newest_start, status or WorkerStatus())
+
+
+def _work(records: list[ShareRecord]) -> list[dict[str, Any]]:
+    latest = {record.worker: record for record in sorted(records, key=lambda record: record.writes)}
+    shares = Counter(record.worker for record in records)
+    return [
+        {"worker": worker, "shares": shares[worker], "lists": record.lists, "messages": record.messages}
+        for worker, record in sorted(latest.items())
+    ]

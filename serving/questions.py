@@ -21,6 +21,18 @@ class Verify(Struct, tag=True):
     pass
 
 
+class Export(Struct, tag=True):
+    pass
+
+
+class Page(Struct):
+    """An answer to Export. The last is followed by null."""
+
+    part: str
+    lines: str
+    more: str  # the mailbox that has the next
+
+
 class Ping(Struct, tag=True):
     pass
 
@@ -37,7 +49,7 @@ class Rollback(Struct, tag=True):
     to: str | None
 
 
-Subject = List | Profile | Verify | Ping | Train | Models | Rollback
+Subject = List | Profile | Verify | Export | Ping | Train | Models | Rollback
 
 
 class Question(Struct):

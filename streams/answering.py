@@ -1,6 +1,7 @@
 """Answers the questions that no published list can."""
 
 import logging
+import secrets
 import time
 from collections import deque
 from collections.abc import Callable
@@ -11,15 +12,18 @@ from typing import Any
 from recsys.audit import Audit
 from recsys.errors import Unavailable
 from recsys.records.values import SECOND, now
-from recsys.state.profile import user_profile
+from recsys.state.export import export_pages, user_profile
+from recsys.state.snapshot import Snapshot
 from serving import questions
-from serving.questions import Question, send_reply
+from serving.layout import reply_mailbox
+from serving.questions import Question, next_question, send_reply
 from serving.stores.store import Store
 from streams.metrics import QUESTION_SECONDS
 from streams.replica import Replica
 
 _SLICE_SECONDS = 0.02
 _CLOCK_SKEW = SECOND
+_EXPORT_PATIENCE_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
@@ -29,6 +33,7 @@ class Answerer:
         self._replica = replica
         self._store = store
         self._audits = ThreadPoolExecutor(1, "audit")
+        self._exports = ThreadPoolExecutor(2, "export")
 
     def step(self) -> bool:
         """Answers, for a bounded time, those whose position is reached. Returns whether it answered any."""
@@ -55,8 +60,22 @@ class Answerer:
                 self._reply(question, lambda: user_profile(self._replica.state, user))
             case questions.Verify():
                 self._audits.submit(self._reply, question, Audit(self._replica.state).run)
+            case questions.Export():
+                self._exports.submit(self._export, question, Snapshot.of(self._replica.state))
             case _:
                 self._reply(question, lambda: None)
+
+    def _export(self, question: Question, snapshot: Snapshot) -> None:
+        """Each page says where to ask for the next, so the reader sets the pace and one worker gives all."""
+        mailbox = reply_mailbox(secrets.token_hex(8))
+        for part, lines in export_pages(snapshot):
+            send_reply(self._store, question, questions.Page(part, lines.decode(), mailbox))
+            give_up_at = time.monotonic() + _EXPORT_PATIENCE_SECONDS
+            while not (following := next_question(self._store, mailbox, 1)):
+                if time.monotonic() > give_up_at:
+                    return
+            question = following
+        send_reply(self._store, question)
 
     def _reply(self, question: Question, compute: Callable[[], Any]) -> None:
         with suppress(Unavailable):  # the asker times out

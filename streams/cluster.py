@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition
-from kafka.admin import OffsetSpec
+from kafka.admin import ConfigResource, OffsetSpec
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 from kafka.protocol.consumer import IsolationLevel
 
@@ -85,6 +85,12 @@ class Cluster:
             if described["error_code"]:
                 raise ValueError(f"the topic {topic} is missing or may not be read")
             return uuid.UUID(str(described["topic_id"])).hex, len(described["partitions"])
+
+    def topic_settings(self, topic: str) -> dict[str, str]:
+        """Empty if they may not be read."""
+        with self.admin() as admin:
+            found = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+        return {name: each["value"] for name, each in found.get("topic", {}).get(topic, {}).items()}
 
     def offsets(self, partitions: list[TopicPartition], which: OffsetSpec) -> dict[TopicPartition, int]:
         with self.admin() as admin:

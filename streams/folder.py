@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -23,6 +23,13 @@ class Folder:
         return sorted(name.removesuffix(suffix) for name in found if name.endswith(suffix))
 
     @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unavailable(f"cannot use {self.root}: {error}") from error
+
+    @contextmanager
     def creating(self, path: str) -> Iterator[IO[bytes]]:
         """The file appears whole and on disk, or not at all."""
         folder = path.rpartition("/")[0]
@@ -30,8 +37,9 @@ class Folder:
         try:
             self.files.makedirs(folder, exist_ok=True)
             for left in self.files.find(folder):
-                if left.endswith(".partial"):  # from a writer that was killed
-                    self.files.rm(left)
+                if left.endswith(".partial"):  # from a writer that was killed, or that has been replaced
+                    with suppress(FileNotFoundError):
+                        self.files.rm(left)
             with self.files.open(partial, "wb") as file:
                 yield file
                 if local := getattr(self.files, "local_file", False):
@@ -46,3 +54,10 @@ class Folder:
             with suppress(OSError):
                 self.files.rm(partial)
             raise Unavailable(f"cannot write {path}: {error}") from error
+
+
+def keep_models(folder: Folder, names: Collection[str | None]) -> None:
+    """Deletes all others."""
+    with folder.reaching():
+        for name in set(folder.names("models", ".zip")).difference(names):
+            folder.files.rm(f"{folder.root}/models/{name}.zip")

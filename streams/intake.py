@@ -32,6 +32,7 @@ class Intake:
         self._journaled: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._outage = Outage("intake")
+        self.messages = 0
         self.failure: Exception | None = None
         self.app = FetchingApp(cluster.group(journal.id), cluster.servers, list(self._kinds))
         self.app.agent(self.app.fetches, name="intake")(self._agent)
@@ -60,7 +61,8 @@ class Intake:
     async def _take(self, fetch: Fetch) -> None:
         if fetch.records:
             await asyncio.to_thread(self._journal_fetch, fetch)
-            MESSAGES.inc(sum(map(len, fetch.records.values())))
+            MESSAGES.inc(count := sum(map(len, fetch.records.values())))
+            self.messages += count
         self._journaled.update(fetch.positions)
 
     def _journal_fetch(self, fetch: Fetch) -> None:

@@ -27,6 +27,7 @@ TRAINING_RUNS = _counter(
 MESSAGES = Counter("freshrec_kafka_messages_total", "Kafka messages journaled.")
 EVENTS = _gauge("freshrec_events", "Interactions held.")
 UNKNOWN_TYPE_EVENTS = _gauge("freshrec_unknown_type_events", "Interactions held whose type has no weight.")
+EXPIRED = _gauge("freshrec_expired_events", "Interactions that retention has dropped.")
 USERS = _gauge("freshrec_users", "Users known.")
 ITEMS = _gauge("freshrec_items", "Items known.")
 UNPUBLISHED = _gauge("freshrec_unpublished_lists", "Lists that events touched and that wait to be published.")

@@ -2,40 +2,96 @@
 
 import logging
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
-from recsys.records.entries import Batch, decode_entries
-from recsys.state.state import Touched
+from recsys.records.entries import Batch, Entry, Expiry, decode_entries
+from recsys.state.applying import Touched
+from recsys.state.retention import advance, expired, first_expiry
+from recsys.state.snapshot import Snapshot
+from recsys.state.state import State
 from recsys.training.model import Model
 from serving.layout import WorkerStatus
 from streams import metrics
 from streams.shelf import Shelf
 
 _MODEL_RETRY_SECONDS = 10
+_CATCH_UP_ENTRIES = 2_000  # more are applied to a rebuilt state off the worker's loop
 _SHOWN_TYPES, _SHOWN_REJECTS = 20, 5
 log = logging.getLogger(__name__)
+
+
+class _Rebuilding(NamedTuple):
+    """An expiry under way on another thread, while the old state goes on serving."""
+
+    position: int
+    state: Future[State]
+    since: list[Entry]
 
 
 class Replica:
     def __init__(self, shelf: Shelf, config: EngineConfig) -> None:
         self._shelf = shelf
-        self.state, self.position = shelf.restore(config)
-        self.engine = Engine(self.state, helper=ThreadPoolExecutor(1, "vectors"))
+        self._config = config
+        self._helper, self._rebuilder = ThreadPoolExecutor(1, "vectors"), ThreadPoolExecutor(1, "expiry")
+        self._loaded: tuple[str | None, Model] = None, Model({})
         self._model_error: str | None = None
         self._tried: tuple[str | None, float] = (None, 0.0)
+        self._rebuilding: _Rebuilding | None = None
+        self.start_from(*shelf.restore(config))
+
+    @property
+    def settled(self) -> int:
+        """The position up to which the state is just what the journal says. It waits at an expiry."""
+        return self._rebuilding.position - 1 if self._rebuilding else self.position
+
+    def start_from(self, state: State, position: int) -> None:
+        self.state, self.position, self._rebuilding = state, position, None
+        self.engine = Engine(state, helper=self._helper)
+        self.engine.use(*self._loaded)
+
+    def finish_expiry(self) -> bool:
+        """Switches to the state that was rebuilt meanwhile, if there is one."""
+        if not (self._rebuilding and self._rebuilding.state.done()):
+            return False
+        position, rebuilt, since = self._rebuilding
+        if len(since) > _CATCH_UP_ENTRIES or first_expiry(since) is not None:
+            self._rebuilding = _Rebuilding(
+                position, self._rebuilder.submit(advance, rebuilt.result(), since), []
+            )
+            return False
+        before = self.state.expired
+        self.start_from(advance(rebuilt.result(), since), self.position)
+        if dropped := self.state.expired - before:
+            log.warning("retention has dropped %d events: [retention] in the settings decides which", dropped)
+        return True
 
     def apply(self, payloads: list[tuple[int, bytes]]) -> Touched:
         entries = [entry for _, payload in payloads for entry in decode_entries(payload)]
-        batches = [entry for entry in entries if isinstance(entry, Batch)]
-        events, rejected = len(self.state.log.events), self.state.rejected
-        touched = self.state.apply(entries)
+        before = None
+        if self._rebuilding:
+            self._rebuilding.since.extend(entries)
+        elif (place := first_expiry(entries)) is not None:
+            before = self._apply(entries[:place])
+            snapshot, expiry, entries = Snapshot.of(self.state), entries[place], entries[place + 1 :]
+            assert isinstance(expiry, Expiry)
+            rebuilt = self._rebuilder.submit(lambda: expired(snapshot, expiry).restore(self._config))
+            self._rebuilding = _Rebuilding(self.position + 1, rebuilt, entries.copy())
         self.position = payloads[-1][0]
-        counted = len(self.state.log.events) - events
+        touched = self._apply(entries)
+        return before.joined(touched) if before else touched
+
+    def _apply(self, entries: list[Entry]) -> Touched:
+        batches = [entry for entry in entries if isinstance(entry, Batch)]
+        events, rejected = self.state.log.held, self.state.rejected
+        touched = self.state.apply(entries)
+        sent = sum(len(batch.events.users) for batch in batches)
+        counted = min(max(self.state.log.held - events, 0), sent)
         metrics.RECORDS["counted"].inc(counted)
-        metrics.RECORDS["retry"].inc(sum(len(batch.events.users) for batch in batches) - counted)
+        metrics.RECORDS["retry"].inc(sent - counted)
         metrics.RECORDS["rejected"].inc(self.state.rejected - rejected)
         metrics.RECORDS["catalog"].inc(sum(len(batch.changes) for batch in batches))
         return touched
@@ -47,14 +103,14 @@ class Replica:
             self._model_error = None
             return False
         if activation.model is None:
-            self.engine.use(None, Model({}))
+            self._use(None, Model({}))
             return True
         if self._tried[0] == activation.model and time.monotonic() < self._tried[1] + _MODEL_RETRY_SECONDS:
             return False
         self._tried, self._model_error = (activation.model, time.monotonic()), None
         for name in filter(None, (activation.model, None if self.engine.model else activation.predecessor)):
             try:
-                self.engine.use(name, self._shelf.load_model(name))
+                self._use(name, self._shelf.load_model(name))
             except FreshrecError as error:
                 log.error("%s", error)
                 self._model_error = self._model_error or str(error)
@@ -62,24 +118,28 @@ class Replica:
                 return True
         return False
 
+    def _use(self, name: str | None, model: Model) -> None:
+        self.engine.use(name, model)
+        self._loaded = name, model
+
     def status(self) -> WorkerStatus:
         state, unknown = self.state, self.state.confidences.unknown_types()
         rejects = [state.rejects[-back] for back in range(1, min(len(state.rejects), _SHOWN_REJECTS) + 1)]
-        metrics.EVENTS.set(len(state.log.events))
-        metrics.USERS.set(len(state.users))
+        metrics.EVENTS.set(state.log.held)
+        metrics.USERS.set(len(state.users) - state.users.forgotten)
+        metrics.EXPIRED.set(state.expired)
         metrics.ITEMS.set(len(state.items))
         metrics.UNKNOWN_TYPE_EVENTS.set(sum(unknown.values()))
         return WorkerStatus(
-            events=len(state.log.events),
+            events=state.log.held,
             rejected=state.rejected,
-            users=len(state.users),
+            users=len(state.users) - state.users.forgotten,
             items=len(state.items),
+            expired=state.expired,
+            erasures=state.erasures,
             model=self.engine.model,
             model_error=self._model_error,
             training=state.activation.report if state.activation else None,
             unknown_types=dict(sorted(unknown.items(), key=lambda each: -each[1])[:_SHOWN_TYPES]),
-            last_rejects=[
-                {"reason": each.reason, "record": each.record[:200].decode(errors="replace")}
-                for each in rejects
-            ],
+            last_rejects=[{"reason": each.reason} for each in rejects],
         )

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from recsys.records.values import now
-from streams.folder import Folder
+from streams.folder import Folder, keep_models
 
 Report = dict[str, Any]
 REPORT_FORMAT = 1
@@ -33,6 +33,9 @@ class Reports:
             if report.pop("format", None) == REPORT_FORMAT:
                 reports.append(report | {"stored": report.get("model") in stored})
         return reports
+
+    def keep_only_model(self, name: str | None) -> None:
+        keep_models(self._folder, [name])
 
     def _path(self, name: str) -> str:
         return f"{self._folder.root}/reports/{name}.json"

@@ -2,14 +2,15 @@
 
 import logging
 from contextlib import suppress
+from itertools import islice
 
-from recsys.archive import Damaged
+from recsys.archive import Damaged, check_archive
 from recsys.config import EngineConfig
 from recsys.errors import Unavailable
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.model import Model
-from streams.folder import Folder
+from streams.folder import Folder, keep_models
 
 _KEPT_SNAPSHOTS = 2
 _KEPT_MODELS = 10
@@ -30,19 +31,22 @@ class Shelf:
             except FileNotFoundError:
                 continue
             except Damaged as error:
-                log.warning("%s; setting it aside", error)
-                with suppress(OSError):
-                    self._files.mv(path, path + ".damaged")  # so that it cannot justify trimming
+                self._set_aside(path, error)
         return State(config), 0
 
     def save_snapshot(self, snapshot: Snapshot, position: int) -> int:
         """Returns the position through which the journal is no longer needed."""
         with self._folder.creating(self._snapshot_path(position)) as file:
             snapshot.write(file)
-        positions = self._snapshots()
-        for old in positions[:-_KEPT_SNAPSHOTS]:
-            self._files.rm(self._snapshot_path(old))
-        return positions[-_KEPT_SNAPSHOTS] if len(positions) >= _KEPT_SNAPSHOTS else 0
+        with self._folder.reaching():
+            sound = list(islice(filter(self._is_sound, reversed(self._snapshots())), _KEPT_SNAPSHOTS))
+            if len(sound) < _KEPT_SNAPSHOTS:
+                return 0
+            kept = [self._snapshot_path(each) for each in self._snapshots() if each >= sound[-1]]
+            for path in self._files.find(f"{self._root}/snapshots"):
+                if path not in kept and not path.endswith(".partial"):
+                    self._files.rm(path)
+        return sound[-1]
 
     def load_model(self, name: str) -> Model:
         try:
@@ -55,12 +59,29 @@ class Shelf:
         name, content = model.encode()
         with self._folder.creating(self._model_path(name)) as file:
             file.write(content)
-        for path in sorted(self._files.find(f"{self._root}/models"), key=self._files.modified)[
-            :-_KEPT_MODELS
-        ]:
-            if not path.endswith(f"/{active}.zip"):
-                self._files.rm(path)
+        with self._folder.reaching():
+            newest = sorted(
+                self._folder.names("models", ".zip"),
+                key=lambda each: self._files.modified(self._model_path(each)),
+            )
+        keep_models(self._folder, {active, *newest[-_KEPT_MODELS:]})
         return name
+
+    def _is_sound(self, position: int) -> bool:
+        """Reads it all back, since the journal is about to be trimmed on its word."""
+        path = self._snapshot_path(position)
+        try:
+            with self._files.open(path) as file:
+                check_archive(file, f"snapshot {path}")
+        except Damaged as error:
+            self._set_aside(path, error)
+            return False
+        return True
+
+    def _set_aside(self, path: str, error: Damaged) -> None:
+        log.warning("%s; setting it aside", error)
+        with suppress(OSError):
+            self._files.mv(path, path + ".damaged")  # so that it cannot justify trimming
 
     def _model_path(self, name: str) -> str:
         return f"{self._root}/models/{name}.zip"

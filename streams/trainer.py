@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
-from recsys.errors import FreshrecError
+from recsys.errors import FreshrecError, Unavailable
 from recsys.records.entries import Activation, encode_entries
 from recsys.records.values import iso, now, quoted
 from serving import layout, questions
@@ -18,7 +19,7 @@ from streams import metrics
 from streams.journals.journal import Journal
 from streams.outages import Outage
 from streams.reports import Report, Reports
-from streams.schedule import TrainingConfig, is_due
+from streams.schedule import TrainingConfig, is_due, must_forget
 
 BLEND = "blend"  # names the absence of a model
 _LOOK_SECONDS = 2.0
@@ -34,7 +35,7 @@ class Trainer:
         journal: Journal,
         reports: Reports,
         config: TrainingConfig,
-        run: Callable[[], Report],
+        run: Callable[[bool], Report],
     ) -> None:
         self._store = store
         self._journal = journal
@@ -88,18 +89,28 @@ class Trainer:
             return False
         self._look_at = time.monotonic() + _LOOK_SECONDS
         before, self._events = self._events, self._status().events
-        return is_due(self._config, self._events, before, self._last, now())
+        return is_due(self._config, self._events, before, self._last, now()) or self._must_forget()
+
+    def _must_forget(self) -> bool:
+        erasures = self._status().erasures
+        return erasures > 0 and must_forget(self._config, erasures, self._reports.all(), now())
 
     def _train(self, asking: list[Question]) -> None:
         started = time.monotonic()
         try:
-            report = self._run()
+            afresh = self._must_forget()
+            report = self._run(afresh)
             report |= {"time": _time(), "seconds": round(time.monotonic() - started, 1)}
             self._reports.add(report)
             self._last = report
             serving = report["promoted"] and self._activate(
                 Activation(report["model"], report["previous"], report)
             )
+            if afresh and (
+                serving
+                or (not report["promoted"] and self._activate(Activation(None, report["previous"], {})))
+            ):
+                self._reports.keep_only_model(report["model"])
         except FreshrecError as error:
             self._fail(asking, f"training failed: {error}")
             return
@@ -119,7 +130,8 @@ class Trainer:
             self._look_at = time.monotonic() + _AFTER_FAILURE_SECONDS
         for question in asking:
             send_reply(self._store, question, error=error)
-        self._reports.add({"model": None, "promoted": False, "time": _time(), "error": error})
+        with suppress(Unavailable):  # a full disk may be why it failed
+            self._reports.add({"model": None, "promoted": False, "time": _time(), "error": error})
 
     def _roll_back(self, to: str | None) -> Report:
         """To the named model or, by default, to the one that the active model replaced."""

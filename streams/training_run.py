@@ -3,23 +3,34 @@
 from recsys.config import EngineConfig
 from recsys.errors import FreshrecError
 from recsys.records.entries import decode_entries
+from recsys.records.values import iso, now
+from recsys.state.retention import advance
 from recsys.training.run import train
 from streams.journals.journal import Journal
 from streams.reports import Report
+from streams.schedule import lineage_of
 from streams.shelf import Shelf
 
 
-def run_training(journal: Journal, shelf: Shelf, config: EngineConfig) -> Report:
+def run_training(journal: Journal, shelf: Shelf, config: EngineConfig, afresh: bool) -> Report:
+    """`afresh` takes nothing from the serving model, which may have learned from users erased since."""
     end = journal.end()
     state, position = shelf.restore(config)
     while position < end:
         if payloads := journal.read(position, 1.0):
-            state.apply([entry for _, payload in payloads for entry in decode_entries(payload)])
+            state = advance(state, [entry for _, payload in payloads for entry in decode_entries(payload)])
             position = payloads[-1][0]
     try:
-        serving = shelf.load_model(state.model) if state.model else None
+        serving = shelf.load_model(state.model) if state.model and not afresh else None
     except FreshrecError:
         serving = None  # the new model is also the cure for an unreadable one
+    # A model inherits from the one that it starts from, back to the last that started from nothing.
+    lineage = {"erasures": state.erasures, "since": iso(now())}
+    if serving and state.activation:
+        lineage = lineage_of(state.activation.report)
+    report = {"model": None, "previous": state.model, "events": state.log.held, "lineage": lineage}
+    if afresh and not state.graph.diagonal.any():
+        return report | {"promoted": False}
     outcome = train(state, serving, config)
     name = shelf.save_model(outcome.model, state.model) if outcome.promoted else None
-    return {"model": name, "previous": state.model, "events": len(state.log.events)} | outcome.report
+    return report | {"model": name} | outcome.report

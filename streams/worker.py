@@ -75,6 +75,7 @@ async def _run_intake(
                     partitions = (await asyncio.to_thread(cluster.describe, cluster.events_topic))[1]
                     loop.assigned = frozenset(share for share in range(SHARES) if share % partitions in ours)
                     unfollowed = None if unfollowed is ours else unfollowed
+            loop.messages = intake.messages
             await asyncio.sleep(_WATCH_SECONDS)
     finally:
         # Neither is needed for safety, and both would wait long for a broker that is gone.

@@ -1,13 +1,19 @@
 """Real services and data sets, shared by every test."""
 
 import os
+import shutil
+import threading
 import uuid
 from collections.abc import Iterator
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import Browser, Page, sync_playwright
 
+from ops import services
 from ops.server import MissingProgram, Server
 from ops.services import Kafka, Redis
 
@@ -41,6 +47,13 @@ def redis_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
     yield from serve(Redis(tmp_path_factory.mktemp("redis")))
 
 
+@pytest.fixture(scope="session")
+def redis_cluster(redis_server: Server, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
+    """One of three nodes. It follows `redis_server` in being skipped where Redis is missing."""
+    with services.redis_cluster(tmp_path_factory.mktemp("cluster")) as nodes:
+        yield nodes[0]
+
+
 @pytest.fixture
 def namespace() -> str:
     """Keeps one test's topics, groups and keys apart from the others'."""
@@ -54,3 +67,29 @@ def data_dir() -> Path:
     if not folder or not Path(folder).is_dir():
         pytest.skip("TEST_DATA_DIR does not name a folder of data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def browser() -> Iterator[Browser]:
+    """One for each test, since Playwright's event loop would be in the way of others."""
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield (browser := playwright.chromium.launch(executable_path=chromium))
+        browser.close()
+
+
+@pytest.fixture
+def page(browser: Browser) -> Iterator[Page]:
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def site(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    """The address of an empty web site on loopback."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path_factory.mktemp("site"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()

@@ -23,7 +23,7 @@ class BiasedFactors(FactorScorer):
 
     def __init__(self, config: FactorConfig, arrays: Mapping[str, Array]) -> None:
         super().__init__(config, arrays)
-        self._users, self._items = arrays["users"], arrays["items"]
+        self._users, self._items, self._serials = arrays["users"], arrays["items"], arrays["serials"]
         self._mean, self._spread, *self._scale = arrays["units"].tolist()
         self._proposed, self._unit = searched_vectors(self._items, arrays["learned"])
 
@@ -34,7 +34,7 @@ class BiasedFactors(FactorScorer):
         return self._unit
 
     def query_vectors(self, state: State, queries: Queries) -> Array:
-        return lifted(self._users[known_or_last(queries.users, len(self._users))])
+        return lifted(self._users[user_rows(state, queries.users, self._serials)])
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         items = super().candidates(state, queries, n).items
@@ -43,10 +43,12 @@ class BiasedFactors(FactorScorer):
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         if queries.of_single_items:
             return super().score(state, queries, items)
-        return self.predict(np.repeat(queries.users, items.shape[1]), items.ravel()).reshape(items.shape)
+        return self.predict(state, np.repeat(queries.users, items.shape[1]), items.ravel()).reshape(
+            items.shape
+        )
 
-    def predict(self, users: Array, items: Array) -> Array:
-        rows, columns = known_or_last(users, len(self._users)), known_or_last(items, len(self._items))
+    def predict(self, state: State, users: Array, items: Array) -> Array:
+        rows, columns = user_rows(state, users, self._serials), known_or_last(items, len(self._items))
         products = dots(self._users, rows, self._items, columns[:, None])[:, 0]
         return self._link(self._mean + self._spread * products)
 
@@ -63,6 +65,15 @@ class LogisticFactors(BiasedFactors):
 
 def known_or_last(numbers: Array, rows: int) -> Array:
     return np.where((numbers < 0) | (numbers >= rows), rows - 1, numbers).astype(np.int32)
+
+
+def user_rows(state: State, users: Array, serials: Array) -> Array:
+    """Each user's place among the model's `serials`, or one past them for a user whom it has not met."""
+    wanted = state.users.serials(users)
+    if len(serials) and serials[-1] == len(serials) - 1:  # none is missing
+        return known_or_last(wanted, len(serials) + 1)
+    rows = np.searchsorted(serials, wanted)
+    return np.where(np.append(serials, -2)[rows] == wanted, rows, len(serials)).astype(np.int32)
 
 
 def searched_vectors(items: Array, learned: Array) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ class Category(SparseScorer):
         self._version = (-1, 0)
 
     def spread(self, state: State, queries: Queries) -> Sparse:
-        index, events = term_index(state), len(state.log.events)
+        index, events = term_index(state), state.log.version
         age = 0 if queries.tolerance is None else _LEADERS_AGE
         if index.version != self._version[0] or events > self._version[1] + age:
             self._row_of = np.cumsum(index.is_category, dtype=np.int32) - 1

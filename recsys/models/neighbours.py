@@ -10,7 +10,7 @@ import numpy as np
 
 from recsys.config import Config, Count, NonNegative
 from recsys.kernel import Array, kernel
-from recsys.models.biased import known_or_last
+from recsys.models.biased import known_or_last, user_rows
 from recsys.models.queries import Queries
 from recsys.models.selection import Top, top_of_dense
 from recsys.state.state import State
@@ -60,20 +60,22 @@ class Knn:
         table = np.full((len(queries), len(self._arrays["learned"])), -np.inf, np.float32)
         # Not yet clipped, so that items beyond the top of the scale keep their order.
         table[:, self._rated] = self._unclipped(
-            np.repeat(queries.users, len(self._rated)), np.tile(self._rated, len(queries))
+            state, np.repeat(queries.users, len(self._rated)), np.tile(self._rated, len(queries))
         ).reshape(len(queries), -1)
         items, scores = top_of_dense(table, queries, n)
         return Top(items, scores.clip(*self._scale))
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
-        return self.predict(np.repeat(queries.users, items.shape[1]), items.ravel()).reshape(items.shape)
+        return self.predict(state, np.repeat(queries.users, items.shape[1]), items.ravel()).reshape(
+            items.shape
+        )
 
-    def predict(self, users: Array, items: Array) -> Array:
-        return self._unclipped(users, items).clip(*self._scale)
+    def predict(self, state: State, users: Array, items: Array) -> Array:
+        return self._unclipped(state, users, items).clip(*self._scale)
 
-    def _unclipped(self, users: Array, items: Array) -> Array:
+    def _unclipped(self, state: State, users: Array, items: Array) -> Array:
         arrays = self._arrays
-        users = known_or_last(users, len(arrays["user_biases"]))
+        users = user_rows(state, users, arrays["serials"])
         items = known_or_last(items, len(arrays["item_biases"]))
         values = arrays["user_biases"][users] + arrays["item_biases"][items]
         rows, columns = (items, users) if self._config.by_item else (users, items)

@@ -12,7 +12,7 @@ _USERS_AT_ONCE = 64
 
 def score_pairs(scorer: Scorer, state: State, users: Array, items: Array) -> Array:
     if predict := getattr(scorer, "predict", None):
-        return predict(users, items)
+        return predict(state, users, items)
     items = np.where((items < 0) | (items >= len(state.items)), -1, items)
     distinct, owners, counts = np.unique(
         np.where(users < len(state.users), users, -1), return_inverse=True, return_counts=True

@@ -51,7 +51,7 @@ class Popular:
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         users = state.graph.diagonal[: len(state.items)]
-        items = self._board.first(users, 0, len(state.log.events), queries, n)
+        items = self._board.first(users, 0, state.log.version, queries, n)
         return Top(items, self.score(state, queries, items))
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
@@ -80,7 +80,7 @@ class Trending:
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         levels, rows = self._levels(state, queries)
         items = np.full((len(queries), n), -1, np.int32)
-        version = len(state.log.events), state.trends.moves
+        version = state.log.version, state.trends.moves
         for row in set(rows.tolist()) - {-1}:
             first = self._boards[row].first(levels[row, : len(state.items)], -np.inf, version, queries, n)
             np.copyto(items, first, where=(rows == row)[:, None])

@@ -33,6 +33,7 @@ class RowScorer(SparseScorer):
         self._items = np.zeros((0, config.neighbours), np.int32)
         self._values = np.zeros((0, config.neighbours), np.float32)
         self._versions = np.zeros(0, _VERSION)
+        self._erasures = 0
 
     @abstractmethod
     def rows(self, state: State, items: Array) -> Sparse:
@@ -62,8 +63,11 @@ class RowScorer(SparseScorer):
         if size > len(self._versions):
             self._items, self._values = grown(self._items, size, -1), grown(self._values, size)
             self._versions = grown(self._versions, size)
+        if state.erasures != self._erasures:  # no row may go on showing what an erased user did
+            self._erasures = state.erasures
+            self._versions[:size][self._versions["changes"][:size] != self.changes(state)[:size]] = 0
         limits = (0.0, 1.0) if tolerance is None else (tolerance, _AGED)
-        stale = _claim_stale(items, self._versions, self.changes(state), len(state.log.events), *limits)
+        stale = _claim_stale(items, self._versions, self.changes(state), state.log.version, *limits)
         for start in range(0, len(stale), _ROWS_AT_ONCE):
             chunk = stale[start : start + _ROWS_AT_ONCE]
             everything = item_queries(state, chunk, np.ones(size, np.bool_))

@@ -15,7 +15,7 @@ class Scorer(Protocol):
     """Both a retrieval source and a signal for ranking. It may keep caches, and never changes state.
 
     One that can tell the ranker more than its score also has `signals`, with the arguments of `score`.
-    One that needs only the user's number also has `predict(users, items)`, for many pairs at once.
+    One that needs only the user's number also has `predict(state, users, items)`, for many pairs at once.
     """
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:

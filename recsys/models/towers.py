@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from recsys.config import Count, Positive
 from recsys.kernel import Array
-from recsys.models.biased import known_or_last
+from recsys.models.biased import known_or_last, user_rows
 from recsys.models.factors import FactorConfig, FactorScorer
 from recsys.models.queries import Queries
 from recsys.models.selection import Top, top_of_dense
@@ -126,28 +126,30 @@ class Towers(FactorScorer):
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         if self._loss == "squared" and not queries.of_single_items:  # the items' biases reorder them
             vectors, items = self._vectors(state, queries)
-            ratings = self._ratings(vectors @ items.T, queries, np.arange(len(items)))
+            ratings = self._ratings(state, vectors @ items.T, queries, np.arange(len(items)))
             ratings[:, ~items.any(axis=1)] = -np.inf
             top = top_of_dense(ratings, queries, n)
             return Top(top.items, top.scores.clip(*self._scale))
         top = super().candidates(state, queries, n)
-        return Top(top.items, self._link(top.scores, queries, top.items))
+        return Top(top.items, self._link(state, top.scores, queries, top.items))
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
-        return self._link(super().score(state, queries, items), queries, items)
+        return self._link(state, super().score(state, queries, items), queries, items)
 
-    def _link(self, cosines: Array, queries: Queries, items: Array) -> Array:
+    def _link(self, state: State, cosines: Array, queries: Queries, items: Array) -> Array:
         if self._loss == "softmax" or queries.of_single_items:
             return cosines
         if self._loss == "sigmoid":
             return expit(self._arrays["scale"] * cosines + self._arrays["bias"])
-        return self._ratings(cosines, queries, items).clip(*self._scale)
+        return self._ratings(state, cosines, queries, items).clip(*self._scale)
 
-    def _ratings(self, cosines: Array, queries: Queries, items: Array) -> Array:
+    def _ratings(self, state: State, cosines: Array, queries: Queries, items: Array) -> Array:
         ratings = self._arrays["scale"] * cosines + self._arrays["bias"]
-        for name, numbers in (("user_biases", queries.users[:, None]), ("item_biases", items)):
-            if (biases := self._arrays.get(name)) is not None:
-                ratings += biases[known_or_last(numbers, len(biases))]
+        if (of_items := self._arrays.get("item_biases")) is not None:  # format 1 has no biases
+            ratings += self._arrays["user_biases"][
+                user_rows(state, queries.users, self._arrays["serials"]), None
+            ]
+            ratings += of_items[known_or_last(items, len(of_items))]
         return ratings
 
     def _follow(self, state: State) -> None:

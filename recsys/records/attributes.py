@@ -8,7 +8,12 @@ import msgspec
 from recsys.records.values import iso, parse_id, parse_time, quoted
 
 MAX_ATTRIBUTE_BYTES = 64 * 1024
+MAX_HELD_BYTES = 256 * 1024  # of one item or user, over all its updates
 MAX_NESTING = 16
+
+
+class TooManyAttributes(ValueError):
+    pass
 
 
 def _title(value: Any) -> str:

@@ -5,9 +5,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from recsys.errors import NewerFormat
+from recsys.errors import FreshrecError, NewerFormat
 
-JOURNAL_FORMAT = 1
+JOURNAL_FORMAT = 2  # which added erasures, merges and expiry
 
 
 class Events(Struct, omit_defaults=True):
@@ -23,14 +23,24 @@ class Events(Struct, omit_defaults=True):
     requests: dict[int, str] = {}
     offsets: list[int] = []
 
+    def __post_init__(self) -> None:
+        size, sparse = len(self.users), (self.unstated, self.ratings, self.ids, self.requests)
+        if {len(self.items), len(self.types), len(self.times)} != {size} or any(
+            rows and not 0 <= min(rows) <= max(rows) < size for rows in sparse
+        ):
+            raise ValueError("its columns are of different lengths")
 
-class Change(Struct):
-    """A partial update of an item's or a user's attributes, as JSON. A null removes an attribute."""
 
-    subject: Literal["item", "user"]
+class Change(Struct, omit_defaults=True):
+    """A partial update of an item's or a user's attributes, in which a null removes one; an erasure; a
+    merge; or the digest of an id that was erased elsewhere."""
+
+    subject: Literal["item", "user", "erase", "merge", "tombstone"]
     id: str
-    attributes: bytes
+    attributes: bytes  # JSON
     offset: int
+    time: int = 0  # when it was sent, if not at the batch's arrival
+    into: str = ""  # the account of a merge
 
 
 class Reject(Struct):
@@ -48,6 +58,7 @@ class Batch(Struct, tag="batch", omit_defaults=True):
     events: Events = msgspec.field(default_factory=Events)
     changes: list[Change] = []
     rejects: list[Reject] = []
+    imported: bool = False  # from a file, so a row with no time may be of any age
 
     @property
     def accepted(self) -> int:
@@ -62,7 +73,15 @@ class Activation(Struct, tag="activation"):
     report: dict[str, Any]
 
 
-Entry = Batch | Activation
+class Expiry(Struct, tag="expiry"):
+    """Drops the events that arrived too long ago, and each user's oldest beyond a number."""
+
+    time: int
+    arrived_before: int
+    events_per_user: int
+
+
+Entry = Batch | Activation | Expiry
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Entry]).decode
@@ -73,6 +92,9 @@ def encode_entries(entries: list[Entry]) -> bytes:
 
 
 def decode_entries(payload: bytes) -> list[Entry]:
-    if payload[0] > JOURNAL_FORMAT:
+    if payload and payload[0] > JOURNAL_FORMAT:
         raise NewerFormat("the journal", payload[0], JOURNAL_FORMAT)
-    return _decode(memoryview(payload)[1:])
+    try:
+        return _decode(memoryview(payload)[1:])
+    except (ValueError, RecursionError) as error:
+        raise FreshrecError(f"the journal is damaged: {error}") from None

@@ -9,6 +9,8 @@ from recsys.records.values import parse_id, quoted
 
 MAX_LIST_LENGTH = 1000
 MAX_BASKET = 1000
+MAX_CATEGORIES = 1000
+MAX_EXCLUDED = 50_000
 
 Similarity = Literal["related", "bought", "count", "probability", "next", "factors", "content"]
 REPEATABLE = {"item": "items", "category": "category", "exclude": "exclude"}
@@ -28,8 +30,8 @@ class ListQuery(Struct, kw_only=True, omit_defaults=True):
     by: Similarity = "related"
     segment: str | None = None
     n: Annotated[int, Meta(ge=1, le=MAX_LIST_LENGTH)] = 10
-    category: list[str] = []
-    exclude: list[str] = []
+    category: Annotated[list[str], Meta(max_length=MAX_CATEGORIES)] = []
+    exclude: Annotated[list[str], Meta(max_length=MAX_EXCLUDED)] = []
     repeats: bool = False
     details: bool = False
 

@@ -1,6 +1,7 @@
 """The one parser behind Kafka, HTTP, files and Python. A bad record becomes a reject and spoils nothing."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ MAX_MESSAGE_RECORDS = 50_000
 _KEPT_REJECT_BYTES = 16 * 1024
 _SURELY_SHORT = MAX_ID_BYTES // 4  # in characters, each of up to four bytes
 _UNREADABLE = (ValueError, RecursionError)
+_CATALOG_SHAPES = "a catalogue record must have either item or user, or else erase or merge"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 Kind = Literal["events", "items", "users", "catalog"]
@@ -141,14 +143,33 @@ class BatchBuilder:
         if self.batch.origin:
             events.offsets.append(offset)
 
-    def _add_change(self, record: Text, _time: int, offset: int) -> None:
-        attributes = _decode_object(record)
-        if self._kind == "catalog" and ("item" in attributes) == ("user" in attributes):
-            raise ValueError("a catalogue record must have either item or user")
-        is_item = self._kind == "items" or (self._kind == "catalog" and "item" in attributes)
-        subject: Literal["item", "user"] = "item" if is_item else "user"
-        name = parse_id(attributes.pop(subject, None), subject)
-        self.batch.changes.append(Change(subject, name, encode_attributes(subject, attributes), offset))
+    def _add_change(self, record: Text, time: int, offset: int) -> None:
+        fields = _decode_object(record)
+        named: list[str] = [name for name in ("item", "user") if name in fields]
+        if self._kind != "catalog":
+            named = [self._kind.removesuffix("s")]
+        elif not named:
+            self.batch.changes.append(_identity_change(fields, time, offset))
+            return
+        elif len(named) > 1:
+            raise ValueError(_CATALOG_SHAPES)
+        subject: Literal["item", "user"] = "item" if named == ["item"] else "user"
+        name = parse_id(fields.pop(subject, None), subject)
+        self.batch.changes.append(Change(subject, name, encode_attributes(subject, fields), offset, time))
+
+
+def _identity_change(fields: dict[str, Any], time: int, offset: int) -> Change:
+    match [name for name in ("erase", "merge", "erased") if name in fields]:
+        case ["erase"]:
+            return Change("erase", parse_id(fields["erase"], "erase"), b"", offset, time)
+        case ["merge"]:
+            guest, account = parse_id(fields["merge"], "merge"), parse_id(fields.get("into"), "into")
+            return Change("merge", guest, b"", offset, time, account)
+        case ["erased"]:
+            if not re.fullmatch("[0-9a-f]{32}", digest := str(fields["erased"])):
+                raise ValueError("erased must be a digest from an export")
+            return Change("tombstone", digest, b"", offset, min(parse_time(fields.get("time")), time))
+    raise ValueError(_CATALOG_SHAPES)
 
 
 def _reason(error: Exception, record: Text) -> str:

@@ -3,6 +3,7 @@
 import math
 import time
 from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
 
 MAX_ID_BYTES = 256
 SECOND = 1_000_000  # every time inside freshrec is in Unix microseconds
@@ -48,6 +49,11 @@ def parse_id(value: object, field: str) -> str:
     if len(text) > MAX_ID_BYTES // 4 and len(text.encode()) > MAX_ID_BYTES:
         raise ValueError(f"{field} is longer than {MAX_ID_BYTES} bytes")
     return text
+
+
+def id_digest(name: str) -> bytes:
+    """All that is kept of an erased id. Backups hold these, so the recipe is fixed."""
+    return blake2b(name.encode(), digest_size=16, person=b"freshrec erased").digest()
 
 
 def parse_time(value: object, field: str = "time") -> int:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from recsys.kernel import Array
+from recsys.records.attributes import MAX_HELD_BYTES, TooManyAttributes
 from recsys.records.values import parse_time
 from recsys.state.arrays import grown
 from recsys.state.ids import Ids
@@ -27,7 +28,12 @@ class Attributes:
     def update(self, number: int, change: bytes) -> dict[str, Any]:
         merged = self[number] | msgspec.json.decode(change)
         kept = {name: value for name, value in merged.items() if value is not None}
-        self.encoded[number] = msgspec.json.encode(kept)
+        encoded = msgspec.json.encode(kept)
+        if len(encoded) > MAX_HELD_BYTES and number in self.encoded:
+            raise TooManyAttributes(
+                f"its attributes would take more than {MAX_HELD_BYTES // 1024} KiB in all"
+            )
+        self.encoded[number] = encoded
         return kept
 
 
@@ -36,6 +42,7 @@ class Catalog:
         self._segment_attribute = segment_attribute
         self.items = Attributes()
         self.users = Attributes()
+        self.described_at: dict[int, int] = {}  # by user: the second in which attributes last arrived
         self.changed: list[int] = []  # each item whose attributes changed, in order, for caches to follow
         self.withdrawn: dict[int, int] = {}  # when each unavailable item became so
         self.gone_at = np.zeros(0, np.int64)  # by item: from when it is withdrawn or expired
@@ -74,6 +81,11 @@ class Catalog:
         if name is not None and len(self.segments) < MAX_SEGMENTS:
             self.segments.add([name])
         self.segment_of[user] = self.segments.find(name)
+
+    def remove_user(self, user: int) -> None:
+        self.users.encoded.pop(user, None)
+        self.described_at.pop(user, None)
+        self.segment_of[user] = -1
 
     def members(self, category: str) -> Array:
         if category not in self._members:

@@ -14,6 +14,7 @@ from recsys.state.ids import Ids
 from recsys.state.log import EventLog
 
 LOWEST_LIKING = 0.1
+_NO_RATINGS = [[np.inf, 0], [np.inf, 0]]  # the lowest rating and the negated highest, each with its count
 _TYPE = np.dtype([("weight", "f8"), ("effect", "i8"), ("events", "i8")])
 
 
@@ -23,7 +24,7 @@ class Confidences:
         self._log = log
         self._weights = type_weights(config.weights)
         self._types = np.zeros(0, _TYPE)
-        self._ratings_held = np.array([np.inf, -np.inf])
+        self._ratings_held = np.array(_NO_RATINGS)
         self.type_ids = Ids()
         self.item_ratings = np.zeros((0, 2))  # by item: the sum of all ratings given, and their number
 
@@ -32,7 +33,7 @@ class Confidences:
 
     @property
     def rating_scale(self) -> tuple[float, float]:
-        lowest, highest = self._config.rating_scale or self._ratings_held
+        lowest, highest = self._config.rating_scale or (self._ratings_held[0, 0], -self._ratings_held[1, 0])
         return float(lowest), float(highest)
 
     def add(self, first: int) -> None:
@@ -42,6 +43,22 @@ class Confidences:
             self._types = np.concatenate([self._types, np.array(rows, _TYPE)])
         log = self._log
         _count(log.events, first, log.pairs, self._types, self._ratings_held, self.item_ratings)
+
+    def remove(self, events: Array, pairs: Array) -> None:
+        """Takes out all the events of those pairs, which the log has marked as removed."""
+        log = self._log
+        log.pairs[["added", "purchases", "rated", "latest", "disliked"]][pairs] = (0, 0, -1, -1, False)
+        np.subtract.at(self._types["events"], events["type"], 1)
+        rated = events[~np.isnan(events["rating"])]
+        np.subtract.at(
+            self.item_ratings, rated["item"], np.column_stack([rated["rating"], np.ones(len(rated))])
+        )
+        for end, sign in zip(self._ratings_held, (1, -1), strict=True):
+            end[1] -= np.count_nonzero(sign * rated["rating"] == end[0])
+            if len(rated) and not end[1]:  # the scale has narrowed
+                left = sign * log.events["rating"][~log.dead()]
+                end[0] = np.nanmin(left, initial=np.inf)
+                end[1] = np.count_nonzero(left == end[0])
 
     def weights_of(self, events: Array) -> Array:
         """The weight of each event. Those above 0 are choices, as any with a rating is."""
@@ -65,7 +82,15 @@ class Confidences:
     def unknown_types(self) -> dict[str, int]:
         """The events held of each type that has no weight."""
         counts = zip(self.type_ids.names, self._types["events"].tolist(), strict=False)
-        return {name: count for name, count in counts if name not in self._weights}
+        return {name: count for name, count in counts if count and name not in self._weights}
+
+
+@kernel
+def _hold(held: Array, rating: float) -> None:
+    for end, value in enumerate((rating, -rating)):
+        if value < held[end, 0]:
+            held[end, 0], held[end, 1] = value, 0
+        held[end, 1] += value == held[end, 0]
 
 
 @kernel
@@ -86,7 +111,7 @@ def _count(events: Array, first: int, pairs: Array, types: Array, held: Array, r
         if rated:
             ratings[event.item, 0] += event.rating
             ratings[event.item, 1] += 1
-            held[0], held[1] = min(held[0], event.rating), max(held[1], event.rating)
+            _hold(held, event.rating)
             # The latest rating stands, and the higher of two at one instant, whichever came first.
             if pair.rated < 0 or (event.time, event.rating) > (events[pair.rated].time, pair.rating):
                 pair.rated, pair.rating = number, event.rating

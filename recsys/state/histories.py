@@ -31,6 +31,13 @@ class Histories:
         if len(others):
             _insert(self._others_of_user, events, "user", "item", others)
 
+    def remove_user(self, user: int, marked: Array) -> None:
+        items, counts = np.unique(self.of_user[user]["other"], return_counts=True)
+        _remove_steps(self.of_item.rows, self.of_item.values, items, counts, user)
+        self.of_user.rows["size"][user] = self._others_of_user.rows["size"][user] = 0
+        self.changes[items] += counts
+        marked[items] = True
+
     def all_of_user(self, events: Array, user: int) -> Array:
         numbers = np.concatenate([self.of_user[user], self._others_of_user[user]])["event"]
         return numbers[np.lexsort((numbers, events["time"][numbers]))]
@@ -71,6 +78,22 @@ def _merge_tails(events: Array, table: Array, values: Array, rows: Array, added:
             values[end] = step
         earliest[k] = end
     return earliest
+
+
+@kernel
+def _remove_steps(table: Array, values: Array, rows: Array, counts: Array, other: int) -> None:
+    """Searches from the end, where the events of a guest who has just signed in are."""
+    for k in range(len(rows)):
+        row = table[rows[k]]
+        first, left = row.start + row.size, counts[k]
+        while left:
+            first -= 1
+            left -= values[first].other == other
+        for place in range(first, row.start + row.size):
+            if values[place].other != other:
+                values[first] = values[place]
+                first += 1
+        row.size -= counts[k]
 
 
 @kernel

@@ -5,7 +5,8 @@ import numpy as np
 from recsys.kernel import Array, kernel
 from recsys.state.arrays import grown
 
-# What `stamp` holds, by which a retry is known.
+# What `stamp` holds, by which a retry is known. An event that stated neither is never a retry: it gets the
+# first free microsecond from its time on, so that it is known again in an export.
 UNIQUE, STATED_TIME, EVENT_ID = 0, 1, 2
 
 EVENT = np.dtype(
@@ -19,6 +20,7 @@ EVENT = np.dtype(
         ("rating", "<f4"),  # NaN for none
         ("note", "<i4"),  # where its id and request are kept, or -1
         ("basis", "u1"),
+        ("arrived", "<u4"),  # in seconds
     ]
 )
 PAIR = np.dtype(
@@ -45,6 +47,27 @@ class EventLog:
         # Open-addressing hash tables of row numbers plus one.
         self._event_slots = np.zeros(64, np.int32)
         self._pair_slots = np.zeros(64, np.int32)
+        self._dead = np.zeros(0, np.bool_)
+        self.removed = 0
+
+    @property
+    def held(self) -> int:
+        return len(self.events) - self.removed
+
+    @property
+    def version(self) -> int:
+        """Grows with every change."""
+        return len(self.events) + self.removed
+
+    def remove(self, numbers: Array) -> None:
+        """The rows stay until the state is next rebuilt, since histories name events by number."""
+        self._dead = grown(self._dead, len(self.events))
+        self._dead[numbers] = True
+        self.removed += len(numbers)
+
+    def dead(self) -> Array:
+        """By event: whether it was removed."""
+        return grown(self._dead, len(self.events))[: len(self.events)].copy()
 
     def reserve(self, extra: int) -> None:
         events, pairs = len(self.events) + extra, len(self.pairs) + extra
@@ -95,10 +118,26 @@ def _event_slot(events: Array, slots: Array, row: np.record) -> np.int64:
     while slots[slot]:
         held = events[slots[slot] - 1]
         if held.pair == row.pair and held.stamp == row.stamp and held.type == row.type:  # noqa: SIM102
-            if held.basis == row.basis:
+            if (held.basis == EVENT_ID) == (row.basis == EVENT_ID):
                 break
         slot = (slot + 1) & (len(slots) - 1)
     return slot
+
+
+@kernel
+def _restamp(events: Array, slots: Array, row: np.record) -> np.int64:
+    """Moves a taken stamp to a free one, by galloping and then bisecting, and returns its slot."""
+    taken, step = row.stamp, 1
+    row.stamp = taken + step
+    while slots[_event_slot(events, slots, row)]:
+        taken, step = row.stamp, 2 * step
+        row.stamp = taken + step
+    free = row.stamp
+    while free - taken > 1:
+        row.stamp = (taken + free) // 2
+        taken, free = (row.stamp, free) if slots[_event_slot(events, slots, row)] else (taken, row.stamp)
+    row.stamp = free
+    return _event_slot(events, slots, row)
 
 
 @kernel
@@ -119,11 +158,12 @@ def _store_events(events: Array, count: int, slots: Array, rows: Array) -> Array
     kept = np.empty(len(rows), np.int32)
     stored = 0
     for k in range(len(rows)):
-        if rows[k].basis != UNIQUE:
-            slot = _event_slot(events, slots, rows[k])
-            if slots[slot]:
+        slot = _event_slot(events, slots, rows[k])
+        if slots[slot]:
+            if rows[k].basis != UNIQUE:
                 continue
-            slots[slot] = count + stored + 1
+            slot = _restamp(events, slots, rows[k])
+        slots[slot] = count + stored + 1
         events[count + stored] = rows[k]
         kept[stored] = k
         stored += 1
@@ -142,8 +182,7 @@ def _index_pairs(pairs: Array, size: int) -> Array:
 def _index_events(events: Array, size: int) -> Array:
     slots = np.zeros(size, np.int32)
     for number in range(len(events)):
-        if events[number].basis != UNIQUE:
-            slots[_event_slot(events, slots, events[number])] = number + 1
+        slots[_event_slot(events, slots, events[number])] = number + 1
     return slots
 
 

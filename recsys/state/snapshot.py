@@ -3,23 +3,30 @@
 Counts are rebuilt on loading, by the code that keeps them current, so new weights apply to old events.
 """
 
-from typing import IO, NamedTuple
+from itertools import compress
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from recsys.archive import read_archive, write_archive
 from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.records.entries import Activation, Reject
+from recsys.state.identities import Identities
+from recsys.state.log import EVENT
 from recsys.state.notes import Notes
 from recsys.state.state import State
 
-SNAPSHOT_FORMAT = 1
+SNAPSHOT_FORMAT = 2
 _REBUILD_CHUNK = 1_000_000
+_Value = TypeVar("_Value")
 
 
-class _Facts(Struct):
+class Facts(Struct):
+    """Those with a default are missing from format 1."""
+
     users: list[str]
     items: list[str]
     types: list[str]
@@ -32,18 +39,26 @@ class _Facts(Struct):
     rejected: int
     rejects: list[Reject]
     activation: Activation | None
+    described_at: dict[int, int] = {}
+    aliases: dict[str, str] = {}
+    erased: dict[bytes, int] = {}
+    erasures: int = 0
+    expired: int = 0
+    expired_at: int = 0
 
 
 class Snapshot(NamedTuple):
-    """Unaffected by later changes to the state, so that another thread can write it."""
+    """Unaffected by later changes to the state, so that another thread can work on it."""
 
-    facts: _Facts
+    facts: Facts
     events: Array
+    dead: Array  # by event: its user was erased or merged
     note_ends: Array
+    serials: Array  # of the users, and then the next
 
     @classmethod
     def of(cls, state: State) -> "Snapshot":
-        facts = _Facts(
+        facts = Facts(
             users=state.users.names.copy(),
             items=state.items.names.copy(),
             types=state.confidences.type_ids.names.copy(),
@@ -56,20 +71,64 @@ class Snapshot(NamedTuple):
             rejected=state.rejected,
             rejects=list(state.rejects),
             activation=state.activation,
+            described_at=state.catalog.described_at.copy(),
+            aliases=state.identities.aliases.copy(),
+            erased=state.identities.erased.copy(),
+            erasures=state.erasures,
+            expired=state.expired,
+            expired_at=state.expired_at,
         )
-        return cls(facts, state.log.events, np.array(state.notes.ends, "<i8"))  # stored events never change
+        ends, serials = (
+            np.array(state.notes.ends, "<i8"),
+            state.users.serials(np.arange(len(state.users) + 1)),
+        )
+        return cls(facts, state.log.events, state.log.dead(), ends, serials)  # stored events never change
 
     @classmethod
     def read(cls, file: IO[bytes], name: str) -> "Snapshot":
-        facts, arrays = read_archive(file, f"snapshot {name}", SNAPSHOT_FORMAT, _Facts)
-        return cls(facts, arrays["events"], arrays["note_ends"])
+        facts, arrays = read_archive(file, f"snapshot {name}", SNAPSHOT_FORMAT, Facts)
+        events = stored = arrays["events"]
+        if stored.dtype != EVENT:  # format 1 has no times of arrival
+            events = np.zeros(len(stored), EVENT)
+            events[list(stored.dtype.names or ())] = stored
+        serials = arrays.get("serials", np.arange(len(facts.users) + 1))
+        return cls(facts, events, np.zeros(len(events), np.bool_), arrays["note_ends"], serials)
 
     def write(self, file: IO[bytes]) -> None:
-        write_archive(file, SNAPSHOT_FORMAT, self.facts, {"events": self.events, "note_ends": self.note_ends})
+        clean = self.clean()
+        arrays = {"events": clean.events, "note_ends": clean.note_ends, "serials": clean.serials}
+        write_archive(file, SNAPSHOT_FORMAT, clean.facts, arrays)
+
+    def clean(self) -> "Snapshot":
+        """With no trace of the users who were erased or merged."""
+        named = np.fromiter(map(bool, self.facts.users), np.bool_, len(self.facts.users))
+        return self if named.all() else self.only(~self.dead, named)
+
+    def only(self, kept_events: Array, kept_users: Array) -> "Snapshot":
+        """Users are numbered afresh, and keep their serials. Items keep their numbers."""
+        facts, events, numbers = self.facts, self.events[kept_events], np.cumsum(kept_users) - 1
+        events["user"] = numbers[events["user"]]
+        noted = events["note"] >= 0
+        notes = Notes(facts.note_text, self.note_ends).only(events["note"][noted])
+        events["note"][noted] = np.arange(noted.sum())
+
+        def renumbered(table: dict[int, _Value]) -> dict[int, _Value]:
+            return {int(numbers[user]): value for user, value in table.items() if kept_users[user]}
+
+        facts = replace(
+            facts,
+            users=list(compress(facts.users, kept_users.tolist())),
+            user_attributes=renumbered(facts.user_attributes),
+            described_at=renumbered(facts.described_at),
+            note_text=bytes(notes.text),
+        )
+        serials = self.serials[np.append(kept_users, True)]
+        return Snapshot(facts, events, np.zeros(len(events), np.bool_), np.array(notes.ends, "<i8"), serials)
 
     def restore(self, config: EngineConfig) -> State:
-        facts, state = self.facts, State(config)
-        state.users.add(facts.users)
+        facts, events, _, note_ends, serials = self.clean()
+        state = State(config)
+        state.users.restore(facts.users, serials)
         state.items.add(facts.items)
         state.confidences.type_ids.add(facts.types)
         state.catalog.segments.add(facts.segments)
@@ -77,13 +136,15 @@ class Snapshot(NamedTuple):
         for item, attributes in facts.item_attributes.items():
             state.catalog.update_item(item, attributes, facts.withdrawn.get(item, 0))
         for user, attributes in facts.user_attributes.items():
-            state.describe_user(user, attributes)
-        state.notes = Notes(facts.note_text, self.note_ends.astype(np.int64).tobytes())
+            state.describe_user(user, attributes, facts.described_at.get(user, 0))
+        state.notes = Notes(facts.note_text, note_ends)
+        state.identities = Identities(facts.aliases.copy(), facts.erased.copy())
         state.watermarks, state.rejected = facts.watermarks.copy(), facts.rejected
         state.rejects.extend(facts.rejects)
         state.activation = facts.activation
-        state.log.reserve(len(self.events))
-        for start in range(0, len(self.events), _REBUILD_CHUNK):
-            state.add_rows(self.events[start : start + _REBUILD_CHUNK].copy())
+        state.erasures, state.expired, state.expired_at = facts.erasures, facts.expired, facts.expired_at
+        state.log.reserve(len(events))
+        for start in range(0, len(events), _REBUILD_CHUNK):
+            state.add_rows(events[start : start + _REBUILD_CHUNK].copy())
         state.apply([])  # clears the marks
         return state

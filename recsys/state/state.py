@@ -2,30 +2,24 @@
 
 from collections import deque
 from hashlib import blake2b
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.records.entries import Activation, Batch, Entry, Events, Reject
+from recsys.records.values import SECOND
+from recsys.state.applying import KEPT_REJECTS, Applying, Touched
 from recsys.state.arrays import Ragged, grown
 from recsys.state.catalog import Catalog
 from recsys.state.confidences import Confidences
 from recsys.state.graph import Graph
 from recsys.state.histories import Histories
+from recsys.state.identities import Identities
 from recsys.state.ids import Ids
 from recsys.state.log import EVENT, EVENT_ID, STATED_TIME, UNIQUE, EventLog
 from recsys.state.notes import Notes
 from recsys.state.trends import Trends
-
-KEPT_REJECTS = 10_000
-
-
-class Touched(NamedTuple):
-    users: Array
-    rows: Array  # items whose neighbours moved
-    described: Array  # items whose attributes changed
 
 
 class State:
@@ -41,6 +35,8 @@ class State:
         self.purchases = Graph(self.log, config.max_items_per_user, self._by_recency)
         self.trends = Trends(config.trending_half_life_hours)
         self.catalog = Catalog(config.segment)
+        self.identities = Identities({}, {})
+        self.erasures = self.expired = self.expired_at = 0
         self.clock = 0  # the time of the latest choice
         self.watermarks: dict[str, int] = {}  # by origin: the last Kafka offset applied
         self.rejected = 0
@@ -54,19 +50,19 @@ class State:
         return self.activation.model if self.activation else None
 
     def apply(self, entries: list[Entry]) -> Touched:
-        rows: list[Array] = []
-        changed: dict[str, list[int]] = {"user": [], "item": []}
+        """An Expiry makes a new state, which is `retention.advance`'s to do."""
+        applying = Applying(self)
         for entry in entries:
             if isinstance(entry, Batch):
-                rows.append(self._take(entry, changed))
-            elif entry.predecessor == self.model:
+                applying.take(entry)
+            elif isinstance(entry, Activation) and entry.predecessor == self.model:
                 self.activation = entry
-        users = self.add_rows(rows[0] if len(rows) == 1 else np.concatenate([np.zeros(0, EVENT), *rows]))
+        return applying.finish()
+
+    def take_marks(self) -> Array:
         marked = self._marked.nonzero()[0]
         self._marked[marked] = False
-        if changed["user"]:
-            users = np.append(users, changed["user"])
-        return Touched(users, marked, np.array(changed["item"], np.int32))
+        return marked
 
     def add_rows(self, rows: Array) -> Array:
         """Adds numbered events, less the retries. Returns the user of each that was new."""
@@ -92,6 +88,26 @@ class State:
         self.purchases.update(pairs, held & (log.pairs["purchases"][pairs] > 0), self._marked)
         return new["user"].copy()
 
+    def remove_user(self, user: int) -> Array:
+        """Subtracts all that the user did, and returns those events. Their id would get a new number."""
+        log, pairs = self.log, self.pairs_of[user].copy()
+        numbers = self.histories.all_of_user(log.events, user)
+        events, confidences, segment_of = log.events[numbers], self.confidences, self.catalog.segment_of
+        for graph in (self.graph, self.purchases):
+            graph.update(pairs, np.zeros(len(pairs), np.bool_), self._marked)
+        log.remove(numbers)
+        confidences.remove(events, pairs)
+        self.histories.remove_user(user, self._marked)
+        if len(cleared := self.trends.remove(events, numbers, confidences.weights_of(events), segment_of)):
+            others = np.concatenate([self.histories.of_item[item]["event"] for item in cleared])
+            self.trends.add(
+                log.events[others], others, confidences.weights_of(log.events[others]), segment_of
+            )
+        self.pairs_of.rows["size"][user] = 0
+        self.catalog.remove_user(user)
+        self.users.forget(user)
+        return events
+
     def reserve(self) -> None:
         """Makes room for every user and item that has a number."""
         users, items = len(self.users), len(self.items)
@@ -114,38 +130,15 @@ class State:
         ]
         return times
 
-    def describe_user(self, user: int, change: bytes) -> None:
+    def describe_user(self, user: int, change: bytes, second: int) -> None:
         old = int(self.catalog.segment_of[user])
         self.catalog.update_user(user, change)
+        self.catalog.described_at[user] = second
         if (new := int(self.catalog.segment_of[user])) != old:
             self.trends.reserve(len(self.catalog.segments), len(self.items))
             if len(history := self.histories.of_user[user]):
                 events = self.log.events[history["event"]]
                 self.trends.move(events, self.confidences.weights_of(events), old, new)
-
-    def _take(self, batch: Batch, changed: dict[str, list[int]]) -> Array:
-        """Applies a batch's changes and rejects and numbers its events, less any that Kafka sent before."""
-        passed = self.watermarks.get(batch.origin, -1) if batch.origin else -1
-        for change in batch.changes:
-            if change.offset > passed:
-                number = int((self.items if change.subject == "item" else self.users).add([change.id])[0])
-                self.reserve()
-                if change.subject == "item":
-                    self.catalog.update_item(number, change.attributes, batch.arrival)
-                else:
-                    self.describe_user(number, change.attributes)
-                changed[change.subject].append(number)
-        rejects = [reject for reject in batch.rejects if reject.offset > passed]
-        self.rejects.extend(rejects)
-        self.rejected += len(rejects)
-        rows = self.number(batch.events, batch.arrival)
-        if batch.origin:
-            offsets = batch.events.offsets
-            last: list[Any] = batch.changes[-1:] + batch.rejects[-1:]
-            self.watermarks[batch.origin] = max([passed, *offsets[-1:], *(row.offset for row in last)])
-            if offsets and offsets[0] <= passed:
-                return rows[np.array(offsets) > passed]
-        return rows
 
     def number(self, events: Events, arrival: int) -> Array:
         rows = np.zeros(len(events.users), EVENT)
@@ -154,6 +147,7 @@ class State:
         rows["type"] = self.confidences.type_ids.add(events.types)
         rows["stamp"] = events.times
         rows["time"] = np.minimum(rows["stamp"], arrival)
+        rows["arrived"] = arrival // SECOND
         rows["basis"], rows["rating"], rows["note"] = STATED_TIME, np.nan, -1
         if events.unstated:
             rows["basis"][events.unstated] = UNIQUE

@@ -15,6 +15,7 @@ PACES = {"300": 300.0, "5000": 5_000.0, "50000": 50_000.0}
 SEGMENT_SPEEDS = ("usual", "never")
 _EVERYONE = np.zeros(0, np.int32)
 _ROUNDING = 1e-9
+_SIGNIFICANT_BITS = 12
 
 
 class Trends:
@@ -37,6 +38,18 @@ class Trends:
             _add(self.overall[pace], _EVERYONE, events, weights, numbers / half_life)
         if len(self.by_segment["usual"]):
             self._add_to_segments(segment_of[events["user"]], events, weights)
+
+    def remove(self, events: Array, numbers: Array, weights: Array, segment_of: Array) -> Array:
+        """Returns the items that lost nearly all of some level. What is left of those is mostly rounding,
+        so they are cleared, and their other events must be added again."""
+        items, tables = np.unique(events["item"]), [*self.overall.values(), *self.by_segment.values()]
+        before = np.vstack([levels[:, items] for levels in tables])
+        self.add(events, numbers, -weights, segment_of)
+        after = np.vstack([levels[:, items] for levels in tables])
+        cleared = items[(after < before - _SIGNIFICANT_BITS).any(axis=0)]
+        for levels in tables:
+            levels[:, cleared] = -np.inf
+        return cleared
 
     def move(self, events: Array, weights: Array, old: int, new: int) -> None:
         """Takes a user's events along to their new segment."""

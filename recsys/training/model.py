@@ -7,7 +7,7 @@ from hashlib import blake2b
 from recsys.archive import Damaged, read_archive, write_archive
 from recsys.kernel import Array
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2  # which added the rating models, and the towers' biases
 Parts = dict[str, dict[str, Array]]
 
 

@@ -30,7 +30,7 @@ class Replay:
     """`state` starts with the ids and attributes of the original, and with none of its events."""
 
     def __init__(self, original: State) -> None:
-        snapshot = Snapshot.of(original)
+        snapshot = Snapshot.of(original)  # with no user forgotten, so that numbers agree
         self._blank = snapshot._replace(events=snapshot.events[:0])
         self.events = snapshot.events[np.argsort(snapshot.events["time"], kind="stable")]
         self.state = self._blank.restore(original.config)

@@ -22,6 +22,7 @@ from recsys.engine import Engine
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
 from recsys.registry import DEFAULT, MODELS, RANKER, model_config, predicts_ratings, trained_models
+from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.gate import compare
 from recsys.training.model import Model, Parts
@@ -45,6 +46,8 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     config = config or state.config
     if not state.graph.diagonal.any():
         raise FreshrecError("there are no interactions to learn from yet")
+    if state.users.forgotten:
+        state = Snapshot.of(state).restore(state.config)
     seconds: dict[str, float] = {}
     # The gate judges rankings, and a lone model's first version has no rival.
     if predicts_ratings(config) or (config.model != DEFAULT and not serving):

@@ -34,6 +34,8 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
     rng = np.random.default_rng([config.seed, len(state.log.events)])
     examples = Examples(state, config.loss)
     seen = int(previous["events"]) if previous else 0
+    if previous and "clock" in previous:  # once old events expire, a count alone would say that none is new
+        seen = min(seen, int(np.count_nonzero(state.log.events["time"] <= previous["clock"])))
     plan = examples.plan(config, seen, rng)
     inputs = _Inputs(state, config, examples.users[plan], examples.items[plan], previous, rng)
     network = Network(config, examples.labels, rng)
@@ -59,6 +61,7 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
         "digests": digests(state.catalog.items, len(state.items)),
         "design": design,
         "loss": np.frombuffer(config.loss.encode(), np.uint8),
+        "clock": np.array(state.log.events["time"].max()),
         "events": np.array(len(state.log.events)),
     }
 

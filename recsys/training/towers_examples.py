@@ -56,6 +56,7 @@ class Examples:
             # Unit vectors spend themselves on how high each user and item rates, unless that is set aside.
             of_users, of_items = (biases * np.float32(ratings.spread) for biases in ratings.biases())
             self.calibration = {
+                "serials": ratings.serials,
                 "user_biases": of_users,
                 "item_biases": of_items,
                 "rating_scale": np.array(ratings.scale),

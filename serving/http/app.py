@@ -1,9 +1,9 @@
-"""Routes, and how a failure becomes a response."""
+"""The ASGI application: routing, admission, and how a failure becomes a response."""
 
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Collection
+from functools import cache
 from http import HTTPStatus
 
 import msgspec
@@ -12,49 +12,50 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from recsys.errors import FreshrecError
-from recsys.records.lists import LIST_PARAMETERS
-from serving.http.endpoints import Endpoints, json_response
-from serving.http.guard import check_origin
-from serving.http.requests import Problem
-from serving.lookup.asker import Refused, TimedOut
+from serving.http.guard import ANY_SITE, PREFLIGHT, Guard
+from serving.http.health import Health
+from serving.http.openapi import describe
+from serving.http.operating import Operating
+from serving.http.reading import Reading
+from serving.http.requests import Problem, json_response
+from serving.http.routes import OF_EVERY_ROLE, Route, routes
+from serving.http.shapes import ProblemDetails
+from serving.http.writing import Writing
+from serving.keys import Keys
+from serving.lookup.asker import Asker, Refused, TimedOut
+from serving.lookup.lists import Lists
 from serving.lookup.metrics import ERRORS, REQUEST_SECONDS
+from serving.lookup.reader import Reader
+from serving.lookup.writer import JournalEnd
+from serving.stores.store import Store
 
-Handler = Callable[[Request], Awaitable[Response]]
+MAX_CALLS = 8_192  # under way at once
 _STATUSES: dict[type[FreshrecError], int] = {TimedOut: 504, Refused: 409}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
+
 log = logging.getLogger(__name__)
 
 
-def _routes(endpoints: Endpoints) -> dict[str, Mapping[str, Handler]]:
-    lists = {kind: partial(endpoints.list, kind) for kind in LIST_PARAMETERS}
-    return {
-        **{f"/v1/{kind}": {"GET": handler, "POST": handler} for kind, handler in lists.items()},
-        "/v1/events": {"POST": partial(endpoints.write, "events")},
-        "/v1/items": {"POST": partial(endpoints.write, "items")},
-        "/v1/users": {"POST": partial(endpoints.write, "users"), "GET": endpoints.user},
-        "/v1/status": {"GET": endpoints.status},
-        "/v1/train": {"POST": endpoints.train},
-        "/v1/models": {"GET": endpoints.models},
-        "/v1/models/rollback": {"POST": endpoints.rollback},
-        "/v1/verify": {"POST": endpoints.verify},
-        "/healthz": {"GET": endpoints.healthy},
-        "/readyz": {"GET": endpoints.ready},
-        "/metrics": {"GET": endpoints.metrics},
-    }
-
-
 class App:
-    """An ASGI application. No path has a variable part, so a dictionary is all the router it needs."""
+    """No path has a variable part, so a dictionary is all the router it needs."""
 
-    def __init__(self, endpoints: Endpoints, loopback: bool) -> None:
-        self._routes = _routes(endpoints) | {"/": {"GET": self._index}}
+    def __init__(self, calls: list[Route], keys: Keys) -> None:
+        self._guard = Guard(keys)
+        self._description = cache(lambda: describe(calls, bool(keys)))
+        self._routes: dict[str, dict[str, Route]] = {}
+        for route in [
+            *calls,
+            *(Route("GET", path, self._describe, None, "") for path in ("/", "/openapi.json")),
+        ]:
+            self._routes.setdefault(route.path, {})[route.method] = route
         self._timers = {path: REQUEST_SECONDS.labels(path) for path in self._routes}
-        self._loopback = loopback
+        self._calls = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
+        self._calls += 1
         try:
-            check_origin(scope, self._loopback)
-            response = await self._handler(scope)(Request(scope, receive))
+            response = await self._respond(scope, receive)
         except ClientDisconnect:
             return
         except Problem as problem:
@@ -64,26 +65,46 @@ class App:
         except Exception:
             log.exception("%s failed", scope["path"])
             response = _problem(500, "the service failed: its log has the cause")
+        finally:
+            self._calls -= 1
         if response.status_code == 405:
             response.headers["allow"] = ", ".join(self._routes[scope["path"]])
+        if self._guard.has_keys:
+            response.raw_headers.append(ANY_SITE)
         await response(scope, receive, send)
         if timer := self._timers.get(scope["path"]):
             timer.observe(time.perf_counter() - start)
 
-    def _handler(self, scope: Scope) -> Handler:
+    async def _respond(self, scope: Scope, receive: Receive) -> Response:
         methods = self._routes.get(scope["path"])
         if methods is None:
-            raise Problem(404, "there is no such path: GET / lists them")
-        if handler := methods.get("GET" if scope["method"] == "HEAD" else scope["method"]):
-            return handler
-        raise Problem(405, f"this path takes {' or '.join(methods)}")
+            raise Problem(404, "there is no such path: /openapi.json lists them")
+        if not (route := methods.get("GET" if scope["method"] == "HEAD" else scope["method"])):
+            if scope["method"] == "OPTIONS" and self._guard.has_keys:
+                return Response(status_code=204, headers=PREFLIGHT)
+            raise Problem(405, f"this path takes {' or '.join(methods)}")
+        self._guard.check(scope, route.scope)
+        if self._calls > MAX_CALLS and route.scope:
+            raise Problem(429, f"more than {MAX_CALLS:,} calls are under way")
+        return await route.handler(Request(scope, receive))
 
-    async def _index(self, _request: Request) -> Response:
-        return json_response({"calls": {path: list(methods) for path, methods in self._routes.items()}})
+    async def _describe(self, _request: Request) -> Response:
+        return json_response(self._description())
+
+
+def lookup_app(
+    store: Store, journal: JournalEnd, source_lag: Callable[[], int], known_types: Collection[str], keys: Keys
+) -> App:
+    asker = Asker(store)
+    reading, writing = Reading(Lists(Reader(store), asker), asker, journal), Writing(journal, known_types)
+    return App(routes(reading, writing, Operating(asker, journal), Health(store, journal, source_lag)), keys)
+
+
+def metrics_app(keys: Keys) -> App:
+    return App(OF_EVERY_ROLE, keys)
 
 
 def _problem(status: int, detail: str) -> Response:
     ERRORS.labels(str(status)).inc()
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    headers = {"retry-after": "1"} if status == 503 else None
-    return Response(msgspec.json.encode(body), status, headers, "application/problem+json")
+    body = ProblemDetails("about:blank", HTTPStatus(status).phrase, status, detail)
+    return Response(msgspec.json.encode(body), status, _HEADERS.get(status), "application/problem+json")

@@ -5,6 +5,7 @@ import itertools
 import secrets
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
@@ -30,6 +31,9 @@ class Asker:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._mailbox = reply_mailbox(secrets.token_hex(8))
+        self._poster = ThreadPoolExecutor(
+            2, "questions"
+        )  # its own, since an outage of Kafka ties up the rest
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Reply]] = {}
         self._asked = threading.Event()
@@ -50,7 +54,8 @@ class Asker:
         self._asked.set()
         try:
             async with asyncio.timeout(timeout):
-                await asyncio.to_thread(self._store.post, mailbox, msgspec.msgpack.encode(question))
+                message = msgspec.msgpack.encode(question)
+                await asyncio.wrap_future(self._poster.submit(self._store.post, mailbox, message))
                 reply = await future
         except TimeoutError:
             if not position:  # otherwise the worker may only be behind

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from recsys.errors import Unavailable
 from recsys.records.lists import Answer, ListQuery
 from recsys.records.values import iso, now
 from serving import layout, questions
@@ -41,6 +42,8 @@ class Lists:
             FALLBACKS.inc()
             with suppress(TimedOut):
                 return await self.exact(query, 0, _FILL_SECONDS)
+        if not answer.as_of:
+            raise Unavailable("no list is published yet, and no worker answers")
         return answer
 
     async def _ranking(self, query: ListQuery) -> tuple[Answer, bool]:
@@ -48,7 +51,11 @@ class Lists:
         keys = _trending_keys(query)
         if query.user is not None:
             keys.insert(0, layout.user_key(query.user))
-        return self._answer(self._first(await self._reader.read(keys), keys), query)
+        values = await self._reader.read(keys)
+        if account := layout.pointed_to(values[keys[0]]):
+            keys[0] = layout.user_key(account)
+            values = await self._reader.read(keys)
+        return self._answer(self._first(values, keys), query)
 
     async def _similar(self, query: ListQuery) -> tuple[Answer, bool]:
         key = layout.item_key(query.items[0])
@@ -56,7 +63,7 @@ class Lists:
         if neighbours := self._neighbours(values[key], query.by):
             return self._answer(neighbours, query)
         trending = self._first(values, [layout.TRENDING])  # its being there shows that the item is unknown
-        return Answer([], trending.model if trending else None, iso(now())), trending is not None
+        return (Answer([], trending.model, iso(now())), True) if trending else self._answer(None, query)
 
     async def _basket(self, query: ListQuery) -> tuple[Answer, bool]:
         """The sum of the latest items' rows, then what is trending."""
@@ -83,7 +90,7 @@ class Lists:
 
     def _first(self, values: Values, keys: list[Key]) -> Published | None:
         for key in keys:
-            if value := values[key]:
+            if (value := values[key]) and not layout.pointed_to(value):
                 published = layout.decode_list(value)
                 if published.journal == self._reader.catalog.journal:
                     return published
@@ -95,7 +102,7 @@ class Lists:
 
     def _answer(self, published: Published | None, query: ListQuery) -> tuple[Answer, bool]:
         if published is None:
-            return Answer([], None, iso(now())), False
+            return Answer([], None, ""), False
         chosen = select(ENTRY.iter_unpack(published.entries), published.sources, query, self._reader.catalog)
         return Answer(chosen, published.model, published.as_of), published.complete
 

@@ -11,7 +11,7 @@ REQUEST_SECONDS = Histogram(
 )
 ERRORS = Counter("freshrec_http_errors_total", "Requests answered with an error.", ["status"])
 FALLBACKS = Counter("freshrec_lookup_fallbacks_total", "Plain calls that a worker had to compute.")
-for _status in ("400", "404", "413", "500", "503", "504"):
+for _status in ("400", "401", "403", "404", "413", "429", "500", "503", "504"):
     ERRORS.labels(_status)
 
 

@@ -30,6 +30,7 @@ class Database:
                 connection = sqlite3.connect(self._path, timeout=30, isolation_level=None)
                 connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
                 connection.execute("PRAGMA page_size = 16384")
+                connection.execute("PRAGMA secure_delete = ON")
                 self._local.connection = connection
             yield self._local.connection
         except sqlite3.Error as error:
@@ -40,6 +41,11 @@ class Database:
         with self.reading() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
+
+    def scrub(self) -> None:
+        """Empties the write-ahead log, which still holds earlier versions of pages."""
+        with self.reading() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _try_wal(connection: sqlite3.Connection) -> bool:

@@ -1,4 +1,4 @@
-"""The store on Redis. A share is one hash, so it stays in one cluster slot and is lost only as a whole."""
+"""The store on Redis or a Redis Cluster. A share is one hash: it has one slot, and is lost only whole."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,20 +10,26 @@ import hiredis
 import redis
 import redis.asyncio
 from redis.backoff import NoBackoff
+from redis.exceptions import RedisClusterException
 
 from recsys.errors import FreshrecError, Unavailable
 from serving.layout import RECORD_FIELD, SHARES, Key
 from serving.stores.store import MAILBOX_SECONDS, MAILBOX_SIZE, Chunk
 
 _TIMEOUT_SECONDS = 5
+_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": _TIMEOUT_SECONDS}
 _pack: Any = hiredis.pack_command
+
 # ARGV: the record's field, the expected record, the new one, whether to clear, then fields and values.
 _COMPARE_AND_SET = """
 local held = redis.call('HGET', KEYS[1], ARGV[1]) or ''
 if held == ARGV[3] then return 1 end  -- a retry of a write that landed
 if held ~= ARGV[2] then return 0 end
 if ARGV[4] == '1' then redis.call('UNLINK', KEYS[1]) end
-for k = 5, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[k], ARGV[k + 1]) end
+for k = 5, #ARGV, 2 do
+  if ARGV[k + 1] == '' then redis.call('HDEL', KEYS[1], ARGV[k])
+  else redis.call('HSET', KEYS[1], ARGV[k], ARGV[k + 1]) end
+end
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
 return 1
 """
@@ -31,33 +37,102 @@ return 1
 
 class RedisStore:
     def __init__(self, url: str, namespace: str) -> None:
-        url = url if "://" in url else f"redis://{url}"
-        options: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": _TIMEOUT_SECONDS}
-        try:
-            self._redis = redis.Redis.from_url(url, retry=redis.retry.Retry(NoBackoff(), 1), **options)
-            self._pool = redis.asyncio.ConnectionPool.from_url(url, **options)
-        except ValueError as error:
-            raise FreshrecError(f"the Redis address is not like redis://HOST:PORT: {error}") from None
-        self._address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path  # without a password
+        self._url = url = url if "://" in url else f"redis://{url}"
         self._namespace = namespace
         self._hashes = [f"{namespace}:share:{share}".encode() for share in range(SHARES)]
         self._idle: list[Any] = []
-        with self._reaching():
-            self._redis.ping()
+        self._async_cluster: Any = None
+        try:
+            parts = urlsplit(url)
+            if "@" in parts.path + parts.query + parts.fragment:
+                raise ValueError
+            self.address = parts.netloc.rpartition("@")[2] or parts.path
+            self.client: Any = redis.Redis.from_url(url, retry=redis.retry.Retry(NoBackoff(), 1), **_OPTIONS)
+            self._pool = redis.asyncio.ConnectionPool.from_url(url, **_OPTIONS)
+        except (ValueError, TypeError):  # their messages may quote the password
+            raise FreshrecError(
+                "the Redis address is not like redis://[:PASSWORD@]HOST:PORT, "
+                "with any / ? or # in the password percent-encoded"
+            ) from None
+        with self.reaching():
+            self._is_cluster = self._runs_as_cluster()
+            if self._is_cluster:
+                self.client = redis.RedisCluster.from_url(
+                    url, retry=redis.retry.Retry(NoBackoff(), 2), **_OPTIONS
+                )
 
     def get(self, keys: Sequence[Key]) -> list[bytes | None]:
-        with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
-            for share, field in keys:
-                pipeline.execute_command("HGET", self._hashes[share], field)
-            return pipeline.execute()
+        return self._run([("HGET", self._hashes[share], field) for share, field in keys])
 
     async def get_async(self, keys: Sequence[Key]) -> list[bytes | None]:
-        commands = b"".join([_pack((b"HGET", self._hashes[share], field)) for share, field in keys])
-        with self._reaching():
+        with self.reaching():
+            if self._is_cluster:
+                return await self._get_from_cluster(keys)
+            commands = b"".join([_pack((b"HGET", self._hashes[share], field)) for share, field in keys])
             try:
                 return await self._exchange(commands, len(keys))
             except redis.ConnectionError:  # the kept connection may date from before a restart
                 return await self._exchange(commands, len(keys))
+
+    def write(self, chunks: Sequence[Chunk]) -> list[bool]:
+        commands = [
+            (
+                *("EVAL", _COMPARE_AND_SET, 1, self._hashes[chunk.share]),
+                *(RECORD_FIELD, chunk.expected or b"", chunk.record, int(chunk.clear)),
+                *chain.from_iterable(chunk.values.items()),
+            )
+            for chunk in chunks
+        ]
+        return [bool(written) for written in self._run(commands)]
+
+    def fields(self, share: int) -> list[bytes]:
+        with self.reaching():
+            return self.client.hkeys(self._hashes[share])
+
+    def scrub(self) -> None:
+        """Redis's own files follow its operator's settings."""
+
+    def post(self, mailbox: str, message: bytes) -> None:
+        key = self._mailbox(mailbox)
+        self._run(
+            [("RPUSH", key, message), ("LTRIM", key, -MAILBOX_SIZE, -1), ("EXPIRE", key, MAILBOX_SECONDS)]
+        )
+
+    def collect(self, mailbox: str, timeout: float) -> bytes | None:
+        with self.reaching():
+            popped = self.client.blpop([self._mailbox(mailbox)], min(timeout, _TIMEOUT_SECONDS / 2))
+        return popped[1] if popped else None
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, RedisClusterException, OSError) as error:
+            # A pipeline's error begins with its command, which may hold users' data.
+            cause = str(error).rpartition("caused error: ")[2][-200:]
+            raise Unavailable(f"cannot use Redis at {self.address}: {cause}") from error
+
+    def _runs_as_cluster(self) -> bool:
+        self.client.ping()
+        try:
+            return bool(self.client.info("cluster").get("cluster_enabled"))
+        except redis.ResponseError:  # INFO is not allowed to every user
+            return False
+
+    def _run(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+        with self.reaching(), self.client.pipeline(transaction=False) as pipeline:
+            for command in commands:
+                pipeline.execute_command(*command)
+            return pipeline.execute()
+
+    async def _get_from_cluster(self, keys: Sequence[Key]) -> list[bytes | None]:
+        if self._async_cluster is None:
+            retry = redis.asyncio.retry.Retry(NoBackoff(), 2)
+            self._async_cluster = redis.asyncio.RedisCluster.from_url(self._url, retry=retry, **_OPTIONS)
+        pipeline = self._async_cluster.pipeline()
+        for share, field in keys:
+            pipeline.hget(self._hashes[share], field)
+        return await pipeline.execute()
 
     async def _exchange(self, commands: bytes, count: int) -> list[bytes | None]:
         # A bare connection, since a pipeline and its pool cost more than the rest of a lookup.
@@ -71,33 +146,5 @@ class RedisStore:
         self._idle.append(connection)
         return values
 
-    def write(self, chunks: Sequence[Chunk]) -> list[bool]:
-        with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
-            for chunk in chunks:
-                head = self._hashes[chunk.share], RECORD_FIELD, chunk.expected or b"", chunk.record
-                values = chain.from_iterable(chunk.values.items())
-                pipeline.execute_command("EVAL", _COMPARE_AND_SET, 1, *head, int(chunk.clear), *values)
-            return [bool(written) for written in pipeline.execute()]
-
-    def post(self, mailbox: str, message: bytes) -> None:
-        key = self._mailbox(mailbox)
-        with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
-            pipeline.rpush(key, message)
-            pipeline.ltrim(key, -MAILBOX_SIZE, -1)
-            pipeline.expire(key, MAILBOX_SECONDS)
-            pipeline.execute()
-
-    def collect(self, mailbox: str, timeout: float) -> bytes | None:
-        with self._reaching():
-            popped: Any = self._redis.blpop([self._mailbox(mailbox)], min(timeout, _TIMEOUT_SECONDS / 2))
-        return popped[1] if popped else None
-
     def _mailbox(self, name: str) -> str:
         return f"{self._namespace}:mailbox:{name}"
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except (redis.RedisError, OSError) as error:
-            raise Unavailable(f"cannot use Redis at {self._address}: {str(error)[-200:]}") from error

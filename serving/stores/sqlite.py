@@ -18,6 +18,8 @@ CREATE INDEX IF NOT EXISTS by_age ON mail (posted)
 """
 _GET = "SELECT value FROM published WHERE share = ? AND field = ?"
 _SET = "INSERT INTO published VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
+_DELETE = "DELETE FROM published WHERE share = ? AND field = ?"
+_DROP_OLD = "DELETE FROM mail WHERE posted < ?"
 _OLDEST = "SELECT min(id) FROM mail WHERE mailbox = ?"
 
 
@@ -44,14 +46,27 @@ class SqliteStore:
                     if clear:
                         connection.execute("DELETE FROM published WHERE share = ?", (share,))
                     rows = [*values.items(), (RECORD_FIELD, record)]
-                    connection.executemany(_SET, [(share, field, value) for field, value in rows])
+                    connection.executemany(_SET, [(share, field, value) for field, value in rows if value])
+                    connection.executemany(_DELETE, [(share, field) for field, value in rows if not value])
         return written
+
+    def fields(self, share: int) -> list[bytes]:
+        with self._values.reading() as connection:
+            return [
+                row[0] for row in connection.execute("SELECT field FROM published WHERE share = ?", (share,))
+            ]
+
+    def scrub(self) -> None:
+        with self._mail.writing() as connection:
+            connection.execute(_DROP_OLD, (time.time() - MAILBOX_SECONDS,))
+        self._values.scrub()
+        self._mail.scrub()
 
     def post(self, mailbox: str, message: bytes) -> None:
         with self._mail.writing() as connection:
             row = mailbox, time.time(), message
             newest = connection.execute("INSERT INTO mail VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
-            connection.execute("DELETE FROM mail WHERE posted < ?", (time.time() - MAILBOX_SECONDS,))
+            connection.execute(_DROP_OLD, (time.time() - MAILBOX_SECONDS,))
             connection.execute(
                 "DELETE FROM mail WHERE mailbox = ? AND id <= ?", (mailbox, newest - MAILBOX_SIZE)
             )

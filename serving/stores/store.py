@@ -15,7 +15,7 @@ class Chunk(NamedTuple):
     share: int
     expected: bytes | None
     record: bytes
-    values: Mapping[bytes, bytes]
+    values: Mapping[bytes, bytes]  # an empty one deletes its field
     clear: bool = False  # first remove all that the share holds
 
 
@@ -26,6 +26,11 @@ class Store(Protocol):
 
     def write(self, chunks: Sequence[Chunk]) -> list[bool]:
         """Whether each chunk was written. A chunk is written whole or not at all."""
+
+    def fields(self, share: int) -> list[bytes]: ...
+
+    def scrub(self) -> None:
+        """Leaves no copy of what was deleted in the store's own files, as far as it can."""
 
     def post(self, mailbox: str, message: bytes) -> None: ...
 

@@ -44,6 +44,7 @@ class SqliteJournal:
     def trim(self, through: int) -> None:
         with self._database.writing() as connection:
             connection.execute("DELETE FROM journal WHERE position <= ?", (through,))
+        self._database.scrub()
 
     def close(self) -> None:
         pass  # each thread's connection closes with it

@@ -1,16 +1,18 @@
 """Decides what to publish next. Each call does a bounded piece of work, so nothing starves the worker."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
 from recsys.engine import Engine
 from recsys.kernel import Array
 from recsys.models.queries import LIVE_TOLERANCE
+from recsys.state.applying import Touched
 from recsys.state.arrays import grown
 from recsys.state.ids import Ids
-from recsys.state.state import Touched
+from serving import layout
 from serving.layout import COMMON_SHARE, PAGE_SIZE, SHARES
 from serving.stores.store import Store
 from streams.publishing.backlog import Backlog
@@ -21,6 +23,9 @@ from streams.publishing.values import Lister, Values
 _MOVED = 1.1  # a row that grew by this factor is published ahead of the others
 _QUIET_SECONDS = 0.03  # without an entry, after which background work may take its time
 _ACTIVE = 10_000  # users and items that get a new model at once; the sweep reaches the rest
+_AFTER_ERASURE = 1_000  # users who share most lately with an erased one, and those of as many latest events
+_HEAVY_PAIRS = 5_000  # a user with more, such as a bot, is ranked in spare time only
+_NAMES_AT_ONCE = 512
 _SWEEP_PAUSE_SECONDS = 1.0
 _NEVER = 2**62
 
@@ -28,11 +33,19 @@ _NEVER = 2**62
 class Publisher:
     def __init__(self, engine: Engine, store: Store, journal: str, position: int) -> None:
         self.shares = Shares(store, journal)
+        self._journal = journal
+        self.start_again(engine, position)
+
+    def start_again(self, engine: Engine, position: int) -> None:
+        """With another state, whose numbers may differ. Taking the shares again republishes their lists."""
+        self.shares.lose_all()
         self._state = engine.state
-        self._lister = Lister(engine, journal)
+        self._lister = Lister(engine, self._journal)
         self._position = position
         self._noted_at = 0.0
         self._users, self._items = Backlog(position), Backlog(position)
+        self._heavy_users = Backlog(position)
+        self._renamed: dict[str, int] = {}  # ids whose keys must go or point elsewhere, with since when
         self._published_changes = np.zeros(0, np.int64)
         self._pages: set[int] | None = None  # to publish; None when even the index is current
         self._paged_items = 0
@@ -40,16 +53,22 @@ class Publisher:
         self._trending_from = self._trending_done = -1
         self._sweep: Iterator[Values] | None = None
         self._is_swept, self._swept_at = False, 0.0
-        self._rows_duty, self._trending_duty, self._sweep_duty = Duty(), Duty(), Duty()
+        self._rows_duty, self._trending_duty, self._sweep_duty, self._heavy_duty = (
+            Duty(),
+            Duty(),
+            Duty(),
+            Duty(),
+        )
         self._reserve()
 
     @property
     def unpublished(self) -> int:
-        return len(self._users) + len(self._items)
+        return len(self._users) + len(self._heavy_users) + len(self._items) + len(self._renamed)
 
     def completed(self) -> int:
         """Every list that the journal touched directly, up to this position, is published."""
-        waiting = [backlog.oldest() for backlog in (self._users, self._items)]
+        waiting = [backlog.oldest() for backlog in (self._users, self._heavy_users, self._items)]
+        waiting.append(min(self._renamed.values(), default=None))
         done = [position - 1 for position in waiting if position is not None]
         if self.shares.held[COMMON_SHARE]:
             done.append(self._trending_done)
@@ -60,7 +79,15 @@ class Publisher:
         first, self._position, self._noted_at = self._position + 1, position, time.monotonic()
         self._is_swept = False
         self._reserve()
-        self._users.hurry(self._queue(self._users, self._state.users, touched.users, first))
+        for name in touched.renamed:
+            self._renamed.setdefault(name, first)
+        heavy = self._state.pairs_of.rows["size"][touched.users] > _HEAVY_PAIRS
+        if heavy.any():
+            self._users.touch(touched.users[heavy], position)
+            self._queue(self._heavy_users, self._state.users, touched.users[heavy], first)
+        self._users.hurry(self._queue(self._users, self._state.users, touched.users[~heavy], first))
+        if len(touched.unlearned):
+            self._queue(self._users, self._state.users, self._affected(touched.unlearned), first)
         rows = self._queue(self._items, self._state.items, np.append(touched.rows, touched.described), first)
         self._items.hurry(rows[self._state.graph.changes[rows] > _MOVED * self._published_changes[rows]])
         if len(touched.described) or len(self._state.items) > self._paged_items:
@@ -73,9 +100,10 @@ class Publisher:
         self._trending_done = min(self._trending_done, self._position - 1)
         self._sweep, self._is_swept = None, False
 
-    def take_shares(self, caught_up: bool) -> None:
-        if not (taken := self.shares.take_missing(self._position, caught_up)):
+    def take_shares(self, journal_end: Callable[[], int]) -> None:
+        if not (taken := self.shares.take_missing(self._position, journal_end)):
             return
+        self._reconcile(taken)
         since = np.full(SHARES, _NEVER)
         since[list(taken)] = list(taken.values())
         self._users.redo(since[self._state.users.hashes() % SHARES])
@@ -92,9 +120,17 @@ class Publisher:
             for values in self._lister.catalog(self._pages):
                 self.shares.write(values)
         self._pages = None
+        if self._renamed:
+            names = list(islice(self._renamed, _NAMES_AT_ONCE))
+            self.shares.write(self._lister.pointers(names))
+            for name in names:
+                del self._renamed[name]
         users = np.append(self._users.take_hurried(64), self._users.take(128 if quiet else 8))
         worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
         behind = self._users.is_hurried  # rankings come first while live events wait for theirs
+        if quiet or self._heavy_duty.is_due(0.02):
+            with self._heavy_duty.running():
+                worked |= self._write(self._lister.rankings(self._heavy_users.take(1), LIVE_TOLERANCE))
         if quiet or self._rows_duty.is_due(0.02 if behind else 0.05):
             with self._rows_duty.running():
                 worked |= self._publish_rows(64 if quiet else 3)
@@ -108,8 +144,26 @@ class Publisher:
 
     def _reserve(self) -> None:
         self._users.reserve(len(self._state.users))
+        self._heavy_users.reserve(len(self._state.users))
         self._items.reserve(len(self._state.items))
         self._published_changes = grown(self._published_changes, len(self._state.items))
+
+    def _reconcile(self, taken: dict[int, int]) -> None:
+        """An erased id is not kept, so what should be deleted is found by reading what is there."""
+        state, names = self._state, []
+        for share in taken:
+            names += [name for name in self.shares.user_names(share) if state.users.find(name) < 0]
+        names += [name for name in state.identities.aliases if layout.user_key(name)[0] in taken]
+        for name in names:
+            since = taken[layout.user_key(name)[0]]
+            if since < self._position or name not in state.identities.aliases:
+                self._renamed[name] = min(since + 1, self._position)
+
+    def _affected(self, items: Array) -> Array:
+        """The users whose lists are likeliest to show what was erased. The sweep reaches the rest."""
+        each = max(_AFTER_ERASURE // len(items), 1)
+        sharing = [self._state.histories.of_item[item]["other"][-each:] for item in items]
+        return np.concatenate([*sharing, self._state.log.events["user"][-_AFTER_ERASURE:]])
 
     def _ours(self, ids: Ids, numbers: Array) -> Array:
         return numbers[self.shares.held[ids.hashes()[numbers] % SHARES]]
@@ -152,8 +206,10 @@ class Publisher:
             if self._is_swept or time.monotonic() < self._swept_at + _SWEEP_PAUSE_SECONDS:
                 return
             self._sweep, self._swept_at = self._everything(), time.monotonic()
-        if not self._write(next(self._sweep, {})):
+        if (values := next(self._sweep, None)) is None:
             self._sweep = None
+        else:
+            self.shares.write(values)
 
     def _everything(self) -> Iterator[Values]:
         # A sweep over a stream that stays silent is exact, and so is the last until something happens.

@@ -4,9 +4,12 @@ A write that finds another record there (a second publisher's, an older one, or 
 Taking it again says from which position to republish, so one path serves every such failure.
 """
 
+import os
 import secrets
+import socket
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -20,8 +23,9 @@ class Shares:
     def __init__(self, store: Store, journal: str) -> None:
         self._store = store
         self._journal = journal
-        self._worker = secrets.token_hex(6), now()
-        self._writes = 0
+        self._worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}", now()
+        self._writes = self._lists = 0
+        self.messages = 0  # that this worker's intake has journaled
         self._assigned: frozenset[int] = frozenset()
         self._records: dict[int, bytes] = {}
         self._completed: dict[int, int] = {}
@@ -36,19 +40,19 @@ class Shares:
         for share in list(self._records):
             self._lose(share)
 
-    def take_missing(self, position: int, caught_up: bool) -> dict[int, int]:
+    def take_missing(self, position: int, journal_end: Callable[[], int]) -> dict[int, int]:
         """Takes assigned shares. Returns for each the position through which it is already published."""
         missing = sorted(self._assigned - self._records.keys())
         if not missing:
             return {}
-        chunks = []
+        chunks, end = [], cache(journal_end)
         for share, value in zip(
             missing, self._store.get([layout.record_key(s) for s in missing]), strict=True
         ):
             record = layout.decode(value, ShareRecord)
             ours = record and (record.journal, record.layout) == (self._journal, LAYOUT_VERSION)
             completed = record.completed if record and ours else -1
-            if completed > position and not caught_up:
+            if completed > position and completed <= end():
                 continue  # what is there is newer than anything this worker could write yet
             self._completed[share] = completed if completed <= position else -1
             chunks.append(
@@ -57,10 +61,14 @@ class Shares:
         self._send(chunks)
         return {chunk.share: self._completed[chunk.share] for chunk in chunks if self.held[chunk.share]}
 
+    def user_names(self, share: int) -> list[str]:
+        return layout.user_names(self._store.fields(share))
+
     def write(self, values: Mapping[Key, bytes]) -> None:
         by_share: defaultdict[int, dict[bytes, bytes]] = defaultdict(dict)
         for (share, field), value in values.items():
             by_share[share][field] = value
+        self._lists += len(values)
         self._write(by_share)
 
     def checkpoint(self, completed: int, status: bytes) -> None:
@@ -78,7 +86,15 @@ class Shares:
     def _record(self, share: int) -> bytes:
         self._writes += 1
         return layout.encode(
-            ShareRecord(self._journal, *self._worker, self._writes, self._completed[share], now())
+            ShareRecord(
+                self._journal,
+                *self._worker,
+                self._writes,
+                self._completed[share],
+                now(),
+                self._lists,
+                self.messages,
+            )
         )
 
     def _send(self, chunks: list[Chunk]) -> None:

@@ -19,7 +19,7 @@ _GRACE = HOUR
 _PAGES_AT_ONCE = 16
 _ENTRY = np.dtype(layout.ENTRY_FIELDS)
 
-Values = dict[Key, bytes]
+Values = dict[Key, bytes]  # an empty value deletes its key
 
 
 class Lister:
@@ -30,11 +30,21 @@ class Lister:
 
     def rankings(self, users: Array, tolerance: float | None) -> Values:
         names = self._engine.state.users.names
+        if self._engine.state.users.forgotten:
+            users = users[[bool(names[user]) for user in users.tolist()]]
         if not len(users) or not len(allowed := self._allowed()):
             return {}
         lists = self._encode(self._engine.rank(users, allowed, tolerance), RANKING_LENGTH)
         PUBLISHED["user"].inc(len(users))
         return {layout.user_key(names[u]): layout.encode(each) for u, each in zip(users, lists, strict=True)}
+
+    def pointers(self, names: list[str]) -> Values:
+        """An alias points to its account, and an erased id has nothing, unless it has come back since."""
+        state = self._engine.state
+        returned = state.users.known(names)
+        accounts = state.identities.aliases
+        values = {layout.user_key(name): layout.pointer(accounts.get(name)) for name in names}
+        return values | self.rankings(returned, None)
 
     def neighbours(self, items: Array) -> Values:
         if not len(items):

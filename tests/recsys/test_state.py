@@ -11,7 +11,7 @@ from recsys.config import EngineConfig
 from recsys.errors import NewerFormat
 from recsys.records.entries import Activation
 from recsys.records.parsing import BatchBuilder
-from recsys.state.profile import user_profile
+from recsys.state.export import user_profile
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from tests.support import ARRIVAL, T0, WORKED_CASE, batch, events_of, random_events, state_of

@@ -11,11 +11,11 @@ from serving.stores.sqlite import SqliteStore
 from serving.stores.store import Chunk
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis_server", "redis_cluster"])
 def open_store(request, tmp_path, namespace):
     if request.param == "sqlite":
         return lambda: SqliteStore(tmp_path)
-    return lambda: RedisStore(request.getfixturevalue("redis_server").url, namespace)
+    return lambda: RedisStore(request.getfixturevalue(request.param).url, namespace)
 
 
 def test_what_is_written_is_read_by_another_process_in_either_way(open_store):
@@ -44,6 +44,14 @@ def test_clearing_empties_one_share(open_store):
     store.write([Chunk(share, None, b"r", {b"a": b"1"}) for share in (1, 2)])
     store.write([Chunk(1, b"r", b"s", {b"b": b"2"}, clear=True)])
     assert store.get([(1, b"a"), (1, b"b"), (2, b"a")]) == [None, b"2", b"1"]
+
+
+def test_an_empty_value_deletes_its_field(open_store):
+    store = open_store()
+    store.write(
+        [Chunk(1, None, b"r", {b"a": b"1", b"b": b"2"}), Chunk(1, b"r", b"s", {b"a": b"", b"c": b""})]
+    )
+    assert sorted(store.fields(1)) == [b"b", b"record"]
 
 
 def test_each_message_is_collected_once_and_in_order(open_store):

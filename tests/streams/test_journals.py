@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from recsys.errors import FreshrecError
 from streams.cluster import Cluster
 from streams.journals.journal import Gap
 from streams.journals.kafka import KafkaJournal
@@ -70,3 +71,10 @@ def test_reading_what_was_trimmed_or_never_written_is_an_error_not_a_skip(open_j
     for position in (1, 9):
         with pytest.raises(Gap):
             journal.read(position, 20)
+
+
+def test_kafkas_retention_cannot_eat_the_journal(kafka, namespace, request):
+    request.addfinalizer((cluster := Cluster(kafka.address, namespace)).close)
+    cluster.ensure_topic(f"{namespace}.journal", 1)  # as an operator might, with Kafka's seven days
+    with pytest.raises(FreshrecError, match=r"give it retention\.ms=-1"):
+        KafkaJournal(cluster)

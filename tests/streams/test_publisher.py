@@ -22,13 +22,13 @@ class Rig:
         self.publisher = Publisher(Engine(self.state), store, journal, 0)
         self.publisher.shares.assign(frozenset(range(layout.SHARES)))
 
-    def apply(self, events):
+    def apply(self, events, kind="events"):
         self.position += 1
-        self.publisher.note(self.state.apply([batch(events)]), self.position)
+        self.publisher.note(self.state.apply([batch(events, kind)]), self.position)
 
     def settle(self):
         while True:
-            self.publisher.take_shares(caught_up=True)
+            self.publisher.take_shares(lambda: 0)
             self.publisher.step()
             self.publisher.shares.checkpoint(self.publisher.completed(), layout.encode(layout.WorkerStatus()))
             if Progress.read(self.store.get(PROGRESS_KEYS), self.journal).completed == self.position:
@@ -53,7 +53,7 @@ def test_once_completed_every_published_count_is_exact(rig):
     events = random_events(4, 900)
     for start in range(0, 900, 30):
         rig.apply(events[start : start + 30])
-        rig.publisher.take_shares(caught_up=True)
+        rig.publisher.take_shares(lambda: 0)
         rig.publisher.step()
     rig.settle()
     users = {
@@ -77,6 +77,27 @@ def test_a_store_that_was_rolled_back_is_brought_up_to_date(rig, tmp_path):
     assert rig.counts("x") == {"y": 2}
 
 
+def test_a_store_that_was_rolled_back_does_not_bring_back_an_erased_user(rig, tmp_path):
+    with Database(tmp_path / "store.db", "SELECT 1").reading() as connection:
+        rig.apply(pair("gone") + pair("guest") + pair("stays"))
+        rig.settle()
+        connection.execute("CREATE TABLE backup AS SELECT * FROM published")
+        rig.apply([{"erase": "gone"}, {"merge": "guest", "into": "stays"}], "catalog")
+        rig.settle()
+        connection.executescript("DELETE FROM published; INSERT INTO published SELECT * FROM backup")
+    assert rig.store.get([layout.user_key("gone")]) != [None]
+    rig.settle()
+    gone, guest = rig.store.get([layout.user_key("gone"), layout.user_key("guest")])
+    assert (gone, layout.pointed_to(guest), rig.counts("x")) == (None, "stays", {"y": 1})
+
+
+def test_a_bot_is_not_ranked_ahead_of_others(rig):
+    rig.settle()
+    rig.apply([{"user": "bot", "item": k} for k in range(6000)] + pair("a"))
+    assert rig.publisher._users.take_hurried(9).tolist() == [rig.state.users.find("a")]
+    assert len(rig.publisher._heavy_users) == 1
+
+
 def test_a_new_journal_clears_what_the_old_one_published(rig):
     rig.apply(pair("a"))
     rig.settle()
@@ -88,7 +109,7 @@ def test_a_worker_that_is_behind_leaves_newer_lists_alone(rig):
     rig.apply(pair("a"))
     rig.settle()
     behind = Rig(rig.store).publisher
-    behind.take_shares(caught_up=False)
+    behind.take_shares(lambda: rig.position)
     assert not behind.shares.held.any()
 
 

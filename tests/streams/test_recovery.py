@@ -1,19 +1,24 @@
 """Snapshots, models and the schedule."""
 
+import time
+
 import numpy as np
 import pytest
 
 from recsys.config import EngineConfig
-from recsys.records.entries import Activation, encode_entries
+from recsys.records.entries import Activation, Expiry, encode_entries
 from recsys.records.values import HOUR, iso
+from recsys.state.retention import advance
 from recsys.state.snapshot import Snapshot
+from recsys.state.state import State
 from recsys.training.model import Model
 from streams.folder import Folder
 from streams.journals.sqlite import SqliteJournal
 from streams.replica import Replica
-from streams.schedule import TrainingConfig, is_due
+from streams.schedule import RetentionConfig, TrainingConfig, is_due, must_forget
 from streams.shelf import Shelf
-from tests.support import batch, random_events, state_of
+from streams.upkeep import due_expiry
+from tests.support import ARRIVAL, batch, random_events, state_of
 
 CONFIG = EngineConfig()
 
@@ -72,3 +77,43 @@ def test_an_unloadable_model_leaves_the_last_good_one_serving(shelf, tmp_path):
 def test_the_schedule(events, before, last, hours, due):
     report = last and {"events": last, "time": iso(0)}
     assert is_due(TrainingConfig(), events, before, report, int(hours * HOUR)) == due
+
+
+def test_a_snapshot_damaged_on_disk_does_not_justify_trimming(shelf, tmp_path):
+    snapshot = Snapshot.of(state_of(random_events(0, 100)))
+    assert [shelf.save_snapshot(snapshot, position) for position in (10, 20)] == [0, 10]
+    newest = max((tmp_path / "j" / "snapshots").iterdir())
+    newest.write_bytes(newest.read_bytes().replace(b"purchase", b"purchaze"))
+    assert shelf.save_snapshot(snapshot, 30) == 10
+    assert [int(path.stem) for path in sorted(newest.parent.iterdir())] == [10, 30]
+
+
+def test_a_worker_serves_through_an_expiry_and_ends_with_the_journals_state(shelf):
+    events, old = random_events(0, 300), ARRIVAL - 100 * HOUR
+    entries = [batch(events[:100], arrival=old), batch(events[100:200]), Expiry(ARRIVAL, old + HOUR, 99)]
+    entries += [batch(events[200:]), batch([{"erase": "u1"}], "catalog")]
+    replica = Replica(shelf, CONFIG)
+    replica.apply([(1, encode_entries(entries[:1]))])
+    replica.apply([(2, encode_entries(entries[1:4]))])
+    replica.apply([(3, encode_entries(entries[4:]))])
+    assert replica.settled == 1 and replica.state.users.find("u1") < 0
+    while not replica.finish_expiry():
+        time.sleep(0.01)
+    left = [event for event in events[100:] if event["user"] != "u1"]
+    assert (replica.settled, replica.status().events, replica.status().expired) == (3, len(left), 100)
+    assert advance(State(CONFIG), entries).log.held == len(left)
+
+
+def test_default_retention_drops_nothing_from_an_import_of_old_events():
+    state = state_of([{"user": k % 7, "item": k, "time": 1_000_000_000 + k} for k in range(500)])
+    assert due_expiry(Snapshot.of(state), RetentionConfig(), ARRIVAL + 700 * 24 * HOUR) is None
+    assert due_expiry(Snapshot.of(state), RetentionConfig(), ARRIVAL + 731 * 24 * HOUR)
+
+
+@pytest.mark.parametrize(
+    ("erasures", "hours", "stored", "due"),
+    [(1, 99, True, False), (2, 23, True, False), (2, 24, True, True), (2, 24, False, False)],
+)
+def test_a_model_may_know_an_erased_user_for_a_day(erasures, hours, stored, due):
+    report = {"stored": stored, "lineage": {"erasures": 1, "since": iso(0)}}
+    assert must_forget(TrainingConfig(), erasures, [report], hours * HOUR) == due

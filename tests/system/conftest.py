@@ -13,9 +13,12 @@ MANUAL = {"FRESHREC_TRAINING__AUTOMATIC": "false"}
 def deployment(request, backend, directory):
     """The options of an embedded deployment, or of one on Kafka and Redis."""
     options = ["--data", directory, "--namespace", f"test-{uuid.uuid4().hex[:12]}"]
-    if backend == "services":
+    if backend in ("services", "cluster"):
         options += ["--kafka", request.getfixturevalue("kafka").address]
-        options += ["--redis", request.getfixturevalue("redis_server").url]
+        options += [
+            "--redis",
+            request.getfixturevalue("redis_server" if backend == "services" else "redis_cluster").url,
+        ]
     return options
 
 

@@ -3,10 +3,7 @@
 import itertools
 import signal
 import socket
-import subprocess
-import sys
 import threading
-from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -14,7 +11,7 @@ import pytest
 from freshrec import Client, ServiceError
 from ops.product import Product
 from ops.server import free_port
-from tests.support import names, patterned_events, random_events
+from tests.support import names, patterned_events
 from tests.system.conftest import MANUAL, deployment, eventually, freshrec
 
 
@@ -86,21 +83,6 @@ def test_a_model_is_trained_unasked_and_is_there_after_a_restart(tmp_path):
         assert len(list(tmp_path.glob("*/*/snapshots/*.zip"))) == 1
         product.start()
         assert product.settle(1500)["model"] == model
-
-
-def test_the_roles_run_apart(request, tmp_path):
-    options = list(map(str, deployment(request, "services", tmp_path)))
-    with ExitStack() as stack:
-        for role in ("worker", "worker", "trainer"):
-            process = subprocess.Popen([sys.executable, "-m", "freshrec", role, *options])
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-        product = stack.enter_context(Product(*options, command="lookup"))
-        client = Client(product.url)
-        eventually(lambda: client.status()["workers"] == 2)
-        client.wait(client.send(random_events(0, 300)))
-        assert all(client.recommend(f"u{k}", n=1)[0].source != "trending" for k in range(30))
-        assert client.train()["events"] == 300
 
 
 def test_import_then_status(tmp_path):

@@ -23,6 +23,7 @@ class Ratings:
     mean: float
     spread: float
     scale: tuple[float, float]
+    serials: Array  # of the users
 
     @classmethod
     def of(cls, state: State) -> "Ratings":
@@ -35,7 +36,9 @@ class Ratings:
         values = ((ratings - mean) / (spread or 1)).astype(np.float32)
         shape = len(state.users) + 1, len(state.items) + 1
         scale = state.confidences.rating_scale
-        return cls(pairs["user"][rated], pairs["item"][rated], values, shape, mean, spread, scale)
+        return cls(
+            pairs["user"][rated], pairs["item"][rated], values, shape, mean, spread, scale, all_serials(state)
+        )
 
     def shuffled(self, rng: np.random.Generator) -> "Ratings":
         order = rng.permutation(len(self.values))
@@ -66,4 +69,9 @@ class Ratings:
         return {
             "units": np.array([self.mean, self.spread, *self.scale]),
             "learned": self.counts()[1][:-1] > 0,
+            "serials": self.serials,
         }
+
+
+def all_serials(state: State) -> Array:
+    return state.users.serials(np.arange(len(state.users)))

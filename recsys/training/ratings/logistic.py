@@ -10,7 +10,7 @@ from recsys.config import Count, NonNegative
 from recsys.kernel import Array
 from recsys.state.state import State
 from recsys.training.labels import pair_labels
-from recsys.training.ratings.data import Ratings
+from recsys.training.ratings.data import Ratings, all_serials
 from recsys.training.ratings.descent import LOGISTIC, descend
 from recsys.training.ratings.factors import DescentConfig, Factors, Rate, Side, export
 
@@ -47,7 +47,9 @@ def train_logistic(
             np.append(pairs["item"][labelled], drawn[kept]),
         )
         labels = np.append(chosen[labelled], np.zeros(kept.sum(), np.bool_)).astype(np.float32)
-        return Ratings(users, items, labels, (shape[0] + 1, shape[1] + 1), 0.0, 1.0, (0.0, 1.0))
+        return Ratings(
+            users, items, labels, (shape[0] + 1, shape[1] + 1), 0.0, 1.0, (0.0, 1.0), all_serials(state)
+        )
 
     first = examples()
     users, items = (Side.start(each, np.zeros(len(each), np.float32), config, rng) for each in first.counts())

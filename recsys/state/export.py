@@ -1,0 +1,100 @@
+"""What is held, as the records that would put it there again."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from recsys.kernel import Array
+from recsys.records.lists import short_score
+from recsys.records.values import iso
+from recsys.state.log import EVENT_ID
+from recsys.state.notes import Notes
+from recsys.state.snapshot import Snapshot
+from recsys.state.state import State
+
+Record = dict[str, Any]
+_PAGE_RECORDS, _PAGE_BYTES = 5_000, 1024 * 1024
+
+
+def user_profile(state: State, name: str) -> Record | None:
+    """Of the account, if `name` is one of its aliases."""
+    name = state.identities.account(name)
+    user, aliases = state.users.find(name), state.identities.aliases_of(name)
+    if user < 0:
+        return (
+            {"user": name, "aliases": aliases, "attributes": {}, "events": [], "items": []}
+            if aliases
+            else None
+        )
+    events = state.log.events[state.histories.all_of_user(state.log.events, user)]
+    names = state.users.names, state.items.names, state.confidences.type_ids.names
+    pairs = state.pairs_of[user]
+    counts, _ = state.confidences.of(pairs)
+    columns = state.log.pairs["item"][pairs], counts.tolist(), state.confidences.confidence(counts).tolist()
+    return {
+        "user": name,
+        "aliases": aliases,
+        "attributes": state.catalog.users[user],
+        "events": list(_events(events, events["time"], *names, state.notes)),
+        "items": [
+            {"item": state.items.names[item], "count": count, "confidence": confidence}
+            for item, count, confidence in zip(*columns, strict=True)
+            if count > 0
+        ],
+    }
+
+
+def export_pages(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
+    """JSON Lines of bounded size, each with the name of the part that it belongs to."""
+    facts, events, _, note_ends, _ = snapshot.clean()
+    notes = Notes(facts.note_text, note_ends)
+    parts: dict[str, Iterable[Record]] = {
+        "erased": ({"erased": digest.hex(), "time": iso(time)} for digest, time in facts.erased.items()),
+        "merges": ({"merge": guest, "into": account} for guest, account in facts.aliases.items()),
+        "items": _described("item", facts.items, facts.item_attributes),
+        "users": _described("user", facts.users, facts.user_attributes),
+        "events": (
+            record
+            for page in np.split(events, range(_PAGE_RECORDS, len(events), _PAGE_RECORDS))
+            # A stamp is the time by which a retry is known, and tells apart events that stated none.
+            for times in [np.where(page["basis"] == EVENT_ID, page["time"], page["stamp"])]
+            for record in _events(page, times, facts.users, facts.items, facts.types, notes)
+        ),
+        "rejects": (
+            {"reason": each.reason, "record": each.record.decode(errors="replace")} for each in facts.rejects
+        ),
+    }
+    for name, records in parts.items():
+        lines = map(msgspec.json.encode, records)
+        while page := _page(lines):
+            yield name, page
+
+
+def _page(lines: Iterator[bytes]) -> bytes:
+    page = bytearray()
+    for line in islice(lines, _PAGE_RECORDS):
+        page += line + b"\n"
+        if len(page) > _PAGE_BYTES:
+            break
+    return bytes(page)
+
+
+def _described(subject: str, names: list[str], attributes: dict[int, bytes]) -> Iterator[Record]:
+    return ({subject: names[number], **msgspec.json.decode(each)} for number, each in attributes.items())
+
+
+def _events(
+    events: Array, times: Array, users: list[str], items: list[str], types: list[str], notes: Notes
+) -> Iterator[Record]:
+    columns = (events[name].tolist() for name in ("user", "item", "type", "rating", "note"))
+    for time, user, item, kind, rating, note in zip(times.tolist(), *columns, strict=True):
+        record: Record = {"user": users[user], "item": items[item], "type": types[kind], "time": iso(time)}
+        if not math.isnan(rating):
+            record["rating"] = short_score(rating)
+        if note >= 0:
+            record |= {name: text for name, text in zip(("id", "request"), notes[note], strict=True) if text}
+        yield record

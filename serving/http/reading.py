@@ -1,0 +1,52 @@
+"""The calls that read lists and users."""
+
+import asyncio
+import random
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from recsys.records.lists import list_query
+from recsys.records.values import quoted
+from serving import layout, questions
+from serving.http.requests import (
+    Problem,
+    json_response,
+    read_parameters,
+    take_id,
+    take_position,
+    take_timeout,
+)
+from serving.lookup.asker import Asker
+from serving.lookup.lists import Lists
+from serving.lookup.writer import JournalEnd
+
+
+class Reading:
+    def __init__(self, lists: Lists, asker: Asker, journal: JournalEnd) -> None:
+        self._lists = lists
+        self._asker = asker
+        self._journal = journal
+
+    async def list(self, kind: str, request: Request) -> Response:
+        parameters = await read_parameters(request)
+        position, timeout = take_position(parameters, self._journal.id), take_timeout(parameters)
+        try:
+            query = list_query(kind, parameters)
+        except ValueError as error:
+            raise Problem(400, str(error)) from None
+        if position is None:
+            answer = await self._lists.published(query)
+        else:
+            answer = await self._lists.exact(query, position, timeout)
+        answer.request = f"{random.getrandbits(64):016x}"
+        return json_response(answer)
+
+    async def user(self, request: Request) -> Response:
+        parameters = await read_parameters(request, {"user", "after", "timeout"})
+        user, timeout = take_id(parameters, "user"), take_timeout(parameters)
+        position = take_position(parameters, self._journal.id) or await asyncio.to_thread(self._journal.end)
+        profile = await self._asker.ask(layout.WORKERS_MAILBOX, questions.Profile(user), timeout, position)
+        if profile == b"null":
+            raise Problem(404, f"nothing is held about the user {quoted(user)}")
+        return json_response(profile)

@@ -1,0 +1,127 @@
+"""Every call: its handler, its scope and its description. The router and /openapi.json both read this."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any, Literal, NamedTuple, get_type_hints
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from recsys.records.lists import LIST_PARAMETERS, REPEATABLE, Answer, ListQuery
+from recsys.records.parsing import Kind
+from serving.http import shapes
+from serving.http.health import Health, alive, metrics
+from serving.http.operating import Operating
+from serving.http.reading import Reading
+from serving.http.shapes import Id, Timeout
+from serving.http.writing import Writing
+from serving.keys import KeyScope
+
+Handler = Callable[[Request], Awaitable[Response]]
+_AFTER = {"after": str, "timeout": Timeout}
+_LISTS = {
+    "recommendations": "The ranking for a user, a basket of items, or both.",
+    "candidates": "What retrieval found for a user, with the sources of each item.",
+    "similar": "An item's neighbours.",
+    "trending": "What is popular now.",
+}
+_WRITES: list[tuple[Kind, KeyScope, str, Any]] = [
+    ("events", "write", "Store interactions.", shapes.Event | list[shapes.Event]),
+    ("items", "admin", "Create items, or update their attributes.", shapes.Item | list[shapes.Item]),
+    ("users", "admin", "Create users, or update their attributes.", shapes.User | list[shapes.User]),
+    ("catalog", "admin", "Store any records of the catalogue topic.", dict[str, Any] | list[dict[str, Any]]),
+]
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    handler: Handler
+    scope: KeyScope | None
+    summary: str
+    parameters: Mapping[str, Any] = {}  # by name, the type: in the query, or in the body of a POST
+    body: Any = None
+    response: Any = dict[str, Any]  # a type, or else a media type
+    status: int = 200
+
+
+OF_EVERY_ROLE = [
+    Route("GET", "/metrics", metrics, "read", "Metrics for Prometheus.", response="text/plain"),
+    Route("GET", "/healthz", alive, None, "Whether the process runs."),
+]
+
+
+def routes(reading: Reading, writing: Writing, operating: Operating, health: Health) -> list[Route]:
+    write = partial(Route, response=shapes.Written, status=202)
+    return [
+        *(
+            Route(
+                method,
+                f"/v1/{kind}",
+                partial(reading.list, kind),
+                "read",
+                summary,
+                _of_list(kind),
+                None,
+                Answer,
+            )
+            for kind, summary in _LISTS.items()
+            for method in ("GET", "POST")
+        ),
+        *(
+            write(
+                "POST", f"/v1/{kind}", partial(writing.write, kind), scope, summary, {"imported": bool}, body
+            )
+            for kind, scope, summary, body in _WRITES
+        ),
+        Route(
+            "GET", "/v1/users", reading.user, "admin", "All that is held about a user.", {"user": Id} | _AFTER
+        ),
+        write("DELETE", "/v1/users", writing.erase, "admin", "Erase a user and their aliases.", {"user": Id}),
+        write(
+            "POST",
+            "/v1/users/merge",
+            writing.merge,
+            "admin",
+            "Merge a guest into an account.",
+            {"user": Id, "into": Id},
+        ),
+        Route(
+            "GET",
+            "/v1/export",
+            operating.export,
+            "admin",
+            "All stored data.",
+            response="application/x-ndjson",
+        ),
+        Route("POST", "/v1/train", operating.train, "admin", "Retrain now, and give the report."),
+        Route("GET", "/v1/models", operating.models, "read", "The training runs, and the serving model."),
+        Route(
+            "POST", "/v1/models/rollback", operating.rollback, "admin", "Serve an earlier model.", {"to": str}
+        ),
+        Route("POST", "/v1/verify", operating.verify, "admin", "Check a worker's counts against SciPy's."),
+        Route(
+            "GET",
+            "/v1/status",
+            health.status,
+            "read",
+            "What is held, and the lags.",
+            {"after": str},
+            None,
+            shapes.Status,
+        ),
+        *OF_EVERY_ROLE,
+        Route(
+            "GET",
+            "/readyz",
+            health.ready,
+            None,
+            "Whether all works, or lookups at least.",
+            {"for": Literal["all", "lookups"]},
+        ),
+    ]
+
+
+def _of_list(kind: str) -> dict[str, Any]:
+    types = get_type_hints(ListQuery, include_extras=True) | {"user": Id, "segment": Id}
+    return {name: types[REPEATABLE.get(name, name)] for name in sorted(LIST_PARAMETERS[kind])} | _AFTER
