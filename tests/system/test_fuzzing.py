@@ -3,7 +3,6 @@
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
-from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from freshrec import Client
@@ -28,7 +27,7 @@ def test_no_call_fails_stalls_or_breaks_its_description(fuzzed, mode):
     operations = [
         each.ok() for each in schemathesis.openapi.from_url(f"{fuzzed.url}/openapi.json").get_all_operations()
     ]
-    checks, called = [not_a_server_error, response_schema_conformance, content_type_conformance], set()
+    checks, called = [response_schema_conformance, content_type_conformance], set()
     for operation in operations:
         has_input = operation.definition.raw.get("parameters") or "requestBody" in operation.definition.raw
         if operation.path == "/v1/train" or not (has_input or mode.is_positive):
@@ -38,7 +37,10 @@ def test_no_call_fails_stalls_or_breaks_its_description(fuzzed, mode):
         @settings(max_examples=30, suppress_health_check=list(HealthCheck))
         def call(case):
             called.add(case.operation.label)
-            case.call_and_validate(checks=checks, timeout=30)
+            status = case.call_and_validate(checks=checks, timeout=30).status_code
+            assert status < 500 or (
+                status == 504 and "timeout" in str([case.query, case.body])
+            )  # as it asked
 
         call()
     assert len(called) > 15
