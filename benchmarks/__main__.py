@@ -13,7 +13,7 @@ from ops.server import LaunchError
 
 # Each names a module with `baseline(rig)` and `measure(rig, baseline)`. They run in this order:
 # `als` and `nearest` before the product is up, and those that add events last.
-NAMES = ["als", "nearest", "ranking", "skew", "catchup", "lookups", "freshness", "ingest"]
+NAMES = ["als", "nearest", "ranking", "importing", "skew", "catchup", "lookups", "freshness", "ingest"]
 
 
 def run(rig: Rig, names: list[str], figures: list[Figure]) -> None:

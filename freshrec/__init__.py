@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from freshrec.client import Client, ServiceError
-    from freshrec.files import read_events, read_items, read_users
+    from freshrec.files.file import read_events, read_items, read_users
     from freshrec.recommender import Recommender
     from recsys.errors import FreshrecError
 
@@ -24,9 +24,9 @@ _HOMES = {
     "FreshrecError": "recsys.errors",
     "Recommender": "freshrec.recommender",
     "ServiceError": "freshrec.client",
-    "read_events": "freshrec.files",
-    "read_items": "freshrec.files",
-    "read_users": "freshrec.files",
+    "read_events": "freshrec.files.file",
+    "read_items": "freshrec.files.file",
+    "read_users": "freshrec.files.file",
 }
 
 

@@ -12,8 +12,8 @@ from serving.stores.store import Store
 from streams.journals.journal import Journal
 
 if TYPE_CHECKING:
-    from streams.cluster import Cluster
     from streams.folder import Folder
+    from streams.topics import Topics
 
 _LOCK_SECONDS = 3  # time for the children of a killed parent to go
 
@@ -34,21 +34,27 @@ class Backends:
         return directory
 
     @cached_property
-    def cluster(self) -> "Cluster | None":
-        if not self._settings.kafka:
+    def topics(self) -> "Topics | None":
+        settings = self._settings
+        if not settings.kafka:
+            if topic := next((each.topic for each in settings.source if each.topic), None):
+                raise FreshrecError(f"a [[source]] names the topic {topic}, but no Kafka is set: add --kafka")
             return None
         from streams.cluster import Cluster
+        from streams.topics import Topics
 
-        cluster = Cluster(self._settings.kafka, self._settings.namespace)
-        cluster.ensure_sources(self._settings.partitions)
-        return cluster
+        return Topics(
+            Cluster(settings.kafka, settings.namespace, settings.kafka_security),
+            settings.source,
+            settings.partitions,
+        )
 
     @cached_property
     def journal(self) -> Journal:
-        if self.cluster and self._settings.journal_is_on_kafka:
+        if self.topics and self._settings.journal_is_on_kafka:
             from streams.journals.kafka import KafkaJournal
 
-            return KafkaJournal(self.cluster)
+            return KafkaJournal(self.topics.cluster)
         from streams.journals.sqlite import SqliteJournal
 
         return SqliteJournal(self.directory)
@@ -70,7 +76,7 @@ class Backends:
         return Folder(self._settings.shared or str(self.directory), self.journal.id)
 
     def source_lag(self) -> int:
-        return self.cluster.source_lag(self.journal.id) if self.cluster else 0
+        return self.topics.lag(self.journal.id) if self.topics else 0
 
     def claim_sole_worker(self) -> None:
         """An embedded journal has no consumer group to divide the shares, so it takes one worker."""

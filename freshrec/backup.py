@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from freshrec.client import Client, Kind
+from freshrec.client import Client
 from recsys.errors import FreshrecError, NewerFormat
+from recsys.records.entries import Kind
 
 BACKUP_FORMAT = 1
 MANIFEST = "manifest.json"

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from freshrec import file_options
 from freshrec.evaluate.command import evaluate
+from freshrec.files.options import Options
 from recsys.errors import FreshrecError
 
 if TYPE_CHECKING:
@@ -75,7 +77,15 @@ def demo(port: Port = None) -> None:
         # Made-up events must not reach a real Kafka, Redis or shelf that the environment names.
         serve_all(
             load_settings(
-                None, data=data, port=port, kafka="", redis="", shared="", host="127.0.0.1", keys={}
+                None,
+                data=data,
+                port=port,
+                kafka="",
+                redis="",
+                shared="",
+                host="127.0.0.1",
+                keys={},
+                source=(),
             ),
             run_demo,
         )
@@ -117,19 +127,60 @@ def lookup(settings: "Settings") -> None:
     roles.lookup(settings, backends, listener, stop)
 
 
+@_role
+def doctor(settings: "Settings") -> None:
+    """Check Kafka, Redis and the mappings, and change nothing."""
+    from freshrec.doctor import FAULT, examine
+    from freshrec.terminal import printable
+
+    levels = set()
+    for level, text in examine(settings):
+        print(f"{level:8}{printable(text)}", flush=True)
+        levels.add(level)
+    if FAULT in levels:
+        raise typer.Exit(1)
+
+
 @app.command("import")
 def import_(
-    files: Annotated[list[Path] | None, Argument(help="Events: CSV or JSON Lines, gzipped or not.")] = None,
+    files: Annotated[
+        list[Path] | None, Argument(help="Events: CSV, JSON, Parquet or xlsx; - is standard input.")
+    ] = None,
     items: Annotated[Path | None, Option(help="A file of items.")] = None,
     users: Annotated[Path | None, Option(help="A file of users.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Make items that --items lacks unavailable.")] = False,
     url: Url = _URL,
+    map_: file_options.Map = None,
+    items_map: file_options.ItemsMap = None,
+    users_map: file_options.UsersMap = None,
+    where: file_options.Where = None,
+    source: file_options.SourceName = None,
+    dates: file_options.Dates = None,
+    decimal: file_options.Decimal = None,
+    encoding: file_options.Encoding = "utf-8",
+    header: file_options.Header = None,
+    sheet: file_options.Sheet = None,
 ) -> None:
     """Load files into a running service, and wait until they are served."""
     from freshrec.importing import import_files
 
     if not (files or items or users):
         raise FreshrecError("name a file of events, --items or --users")
-    if not import_files(_client(url), files or [], items, users):
+    if replace and not items:
+        raise FreshrecError("--replace goes with --items")
+    client = _client(url)
+    given = Options(
+        map_,
+        file_options.source_named(source, client.sources),
+        where or (),
+        dates,
+        decimal,
+        encoding,
+        header,
+        sheet,
+    )
+    options = file_options.by_kind(given, bool(files), items_map, users_map)
+    if not import_files(client, files or [], items, users, options, replace):
         raise typer.Exit(1)
 
 
@@ -175,6 +226,26 @@ def models(
 def status(url: Url = _URL, as_json: AsJson = False) -> None:
     """Show what a running service holds, and how far behind it is."""
     _show(_client(url).status(), as_json)
+
+
+@app.command()
+def rejects(
+    retry: Annotated[bool, Option("--retry", help="Read them again, with today's mappings.")] = False,
+    url: Url = _URL,
+    as_json: AsJson = False,
+) -> None:
+    """List the bad records by reason, or retry them."""
+    from freshrec.terminal import reject_groups
+
+    client = _client(url)
+    if retry:
+        report = client.retry_rejects()
+        client.wait(report.pop("receipt"), 3600)
+        _show(report, as_json)
+    elif as_json:
+        _show(client.rejects(), as_json)
+    else:
+        print("\n".join(reject_groups(**client.rejects())))
 
 
 @app.command()

@@ -6,21 +6,22 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import httpx
 import msgspec
 
 from freshrec.encoding import to_json
 from recsys.errors import FreshrecError
-from recsys.records.parsing import MAX_MESSAGE_BYTES, MAX_MESSAGE_RECORDS
+from recsys.records.entries import Kind
+from recsys.records.mapping import Source
+from recsys.records.splitting import MAX_MESSAGE_BYTES, MAX_MESSAGE_RECORDS
 from serving.hosts import is_loopback
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 LONG_CALL_SECONDS = 3600.0
 
 Id = str | int
-Kind = Literal["events", "items", "users", "catalog"]
 Records = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 T = TypeVar("T")
 
@@ -274,6 +275,21 @@ class Client:
     def rollback(self, to: str | None = None) -> dict[str, Any]:
         """Serve a stored model, or "blend" for none. By default, the one that the active model replaced."""
         return self._read(self._request("POST", "/v1/models/rollback", 60, params=_given(to=to)), dict)
+
+    def rejects(self) -> dict[str, Any]:
+        """The bad records that are held, in groups by reason."""
+        return self._read(self._request("GET", "/v1/rejects", 30), dict)
+
+    def retry_rejects(self) -> dict[str, Any]:
+        """Read them again with today's mappings."""
+        return self._read(self._request("POST", "/v1/rejects/retry", LONG_CALL_SECONDS), dict)
+
+    def sources(self) -> list[Source]:
+        return self._read(self._request("GET", "/v1/sources"), list[Source])
+
+    def available_items(self) -> list[str]:
+        """The ids of all items that are not withdrawn."""
+        return self._read(self._request("GET", "/v1/items", LONG_CALL_SECONDS), list[str])
 
     def verify(self) -> dict[str, Any]:
         """Compare the live state with a recomputation, and return the report."""

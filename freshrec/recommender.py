@@ -15,9 +15,9 @@ from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
-from recsys.records.entries import Batch
+from recsys.records.entries import Batch, Kind
 from recsys.records.lists import Recommendation, list_query, short_score
-from recsys.records.parsing import BatchBuilder, Kind
+from recsys.records.parsing import BatchBuilder
 from recsys.records.types import unknown_type_warning
 from recsys.records.values import now, parse_id
 from recsys.state.ids import Ids

@@ -64,7 +64,7 @@ def worker(settings: Settings) -> None:
     _calm_collector()
     # Not uvloop.run, which at the end would wait for tasks that Faust leaves behind.
     uvloop.new_event_loop().run_until_complete(
-        run_worker(loop, journal, backends.cluster, settings.journal_is_on_kafka)
+        run_worker(loop, journal, backends.topics, settings.journal_is_on_kafka)
     )
 
 
@@ -97,10 +97,15 @@ def lookup(settings: Settings, backends: Backends, listener: socket.socket, stop
     import uvicorn
 
     from recsys.records.types import type_weights
-    from serving.http.app import lookup_app
+    from serving.http.app import LookupConfig, lookup_app
 
     types = type_weights(settings.engine.weights)
-    app = lookup_app(backends.store, backends.journal, backends.source_lag, types, settings.keys)
+    app = lookup_app(
+        backends.store,
+        backends.journal,
+        backends.source_lag,
+        LookupConfig(types, settings.keys, settings.source),
+    )
     _calm_collector()
     server = uvicorn.Server(uvicorn.Config(app, **_SERVER))
 

@@ -12,8 +12,10 @@ import msgspec
 
 from recsys.config import Config, EngineConfig, Positive
 from recsys.errors import FreshrecError
+from recsys.records.mapping import Source
 from serving.keys import Keys
 from streams.schedule import RetentionConfig, TrainingConfig
+from streams.security import KafkaSecurity
 
 _PREFIX = "FRESHREC_"
 _FOR_THE_COMMAND_LINE = {"FRESHREC_CONFIG", "FRESHREC_URL", "FRESHREC_KEY"}
@@ -27,6 +29,8 @@ class Settings(Config, frozen=True, kw_only=True):
     port: Port = 8080
     metrics_port: Port | None = None
     kafka: str | None = None
+    kafka_security: KafkaSecurity = msgspec.field(default_factory=KafkaSecurity)
+    source: tuple[Source, ...] = ()
     redis: str | None = None
     namespace: str = "freshrec"
     journal: Literal["auto", "embedded"] = "auto"
@@ -40,6 +44,12 @@ class Settings(Config, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", self.namespace):
             raise ValueError("namespace takes up to 100 letters, digits, dots, hyphens and underscores")
+        for names in (
+            [each.label for each in self.source],
+            [each.topic for each in self.source if each.topic],
+        ):
+            if "" in names or len(set(names)) < len(names):
+                raise ValueError("each [[source]] needs a name or a topic of its own")
 
     @property
     def journal_is_on_kafka(self) -> bool:
@@ -71,10 +81,11 @@ def _add_environment(values: dict[str, Any], environment: Mapping[str, str]) -> 
             *tables, key = variable.removeprefix(_PREFIX).lower().split("__")
             if (tables or [key])[0] not in Settings.__struct_fields__:
                 raise FreshrecError(f"bad setting: the variable {variable} names none")
+            is_json = (tables or key == "source") and key != "password"
             try:
                 table = values
                 for name in tables:
                     table = table.setdefault(name, {})
-                table[key] = json.loads(text) if tables and text[0] in "[{" else text
+                table[key] = json.loads(text) if is_json and text[0] in "[{" else text
             except (ValueError, TypeError, AttributeError) as error:
                 raise FreshrecError(f"bad setting: {variable}: {error}") from None

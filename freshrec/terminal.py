@@ -36,3 +36,10 @@ def runs_table(serving: str | None, runs: list[dict[str, Any]]) -> Iterator[str]
         judged = f"{scores['new']:9.4f}{scores['serving']:8.4f}" if scores else " " * 17
         events = f"{run['events']:,}" if "events" in run else ""
         yield f"{run['model'] or '-':14}{run['time'][:19]:21}{events:>11}{judged}  {printable(state)}"
+
+
+def reject_groups(rejected: int, held: int, groups: list[dict[str, Any]]) -> Iterator[str]:
+    yield f"{held:,} bad records are held, of {rejected:,} in all."
+    for group in groups:
+        yield "\n" + printable(f"{group['count']:,} in {group['source']}: {group['reason']}")
+        yield from (f"  {printable(example)}" for example in group["examples"])

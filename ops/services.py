@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -28,8 +28,11 @@ class Kafka(Server):
 
     start_timeout = 120.0
 
-    def __init__(self, directory: Path | str, port: int | None = None) -> None:
-        self.directory = Path(directory).absolute()
+    def __init__(
+        self, directory: Path | str, port: int | None = None, settings: Mapping[str, object] = {}
+    ) -> None:
+        """`settings` are added to the broker's, and so is a listener among them."""
+        self.directory, self._extra = Path(directory).absolute(), dict(settings)
         super().__init__(self.directory / "kafka.log", port)
 
     def _prepare(self) -> list[str]:
@@ -45,11 +48,12 @@ class Kafka(Server):
 
     def _settings(self) -> dict[str, object]:
         controller = f"{HOST}:{free_port()}"
-        return {
+        more = f",{self._extra['listeners']}" if "listeners" in self._extra else ""
+        return self._extra | {
             "node.id": 1,
             "process.roles": "broker,controller",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
-            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}{more}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}{more}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{controller}",
             "log.dirs": self.directory / "data",

@@ -118,6 +118,7 @@ class WorkerStatus(Struct):
     rejected: int = 0
     users: int = 0
     items: int = 0
+    skipped: int = 0
     expired: int = 0
     erasures: int = 0
     model: str | None = None

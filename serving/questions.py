@@ -33,6 +33,14 @@ class Page(Struct):
     more: str  # the mailbox that has the next
 
 
+class Rejects(Struct, tag=True):
+    after: int | None  # a page of them, or else their summary
+
+
+class Items(Struct, tag=True):
+    pass
+
+
 class Ping(Struct, tag=True):
     pass
 
@@ -49,7 +57,7 @@ class Rollback(Struct, tag=True):
     to: str | None
 
 
-Subject = List | Profile | Verify | Export | Ping | Train | Models | Rollback
+Subject = List | Profile | Verify | Export | Rejects | Items | Ping | Train | Models | Rollback
 
 
 class Question(Struct):

@@ -62,6 +62,14 @@ class Answerer:
                 self._audits.submit(self._reply, question, Audit(self._replica.state).run)
             case questions.Export():
                 self._exports.submit(self._export, question, Snapshot.of(self._replica.state))
+            case questions.Rejects(after):
+                rejects = self._replica.state.rejects
+                self._reply(question, rejects.summary if after is None else lambda: rejects.page(after))
+            case questions.Items():
+                names, withdrawn = self._replica.state.items.names, self._replica.state.catalog.withdrawn
+                self._reply(
+                    question, lambda: [name for item, name in enumerate(names) if item not in withdrawn]
+                )
             case _:
                 self._reply(question, lambda: None)
 

@@ -1,31 +1,48 @@
 """Topics, their ids and their offsets, through kafka-python's admin client."""
 
+import logging
+import re
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from logging.handlers import BufferingHandler
 from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource, OffsetSpec
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka.errors import (
+    ClusterAuthorizationFailedError,
+    KafkaError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+)
 from kafka.protocol.consumer import IsolationLevel
 
 from recsys.errors import FreshrecError, Unavailable
+from streams.security import KafkaSecurity
 
 TIMEOUT_MS = 5_000
 _MAX_REPLICAS = 3
 _ID_CHECK_SECONDS = 1.0
+_REFUSAL_IN_LOG = re.compile(r"(Authentication failed|UnsupportedSaslMechanism|\[SSL).*")
+_REFUSALS = (ClusterAuthorizationFailedError, PolicyViolationError, TopicAuthorizationFailedError)
+
+
+class Denied(Unavailable):
+    """A topic is missing, or a right to it."""
 
 
 class Cluster:
-    def __init__(self, servers: str, namespace: str) -> None:
+    def __init__(self, servers: str, namespace: str, security: KafkaSecurity | None = None) -> None:
         self.servers = [server.strip() for server in servers.removeprefix("kafka://").split(",")]
         self.namespace = namespace
         self.events_topic, self.catalog_topic = f"{namespace}.events", f"{namespace}.catalog"
+        self.security = (security or KafkaSecurity()).client_options()
         self._lock = threading.Lock()
-        with self.reaching():
+        with self.reaching(), _naming_refusals():
             self._admin = KafkaAdminClient(**self.client_options(), request_timeout_ms=TIMEOUT_MS)
 
     def client_options(self) -> dict[str, Any]:
@@ -34,11 +51,7 @@ class Cluster:
             "bootstrap_timeout_ms": TIMEOUT_MS,
             "client_id": self.namespace,
             "reconnect_backoff_max_ms": 1_000,
-        }
-
-    def group(self, journal: str) -> str:
-        """Named after the journal, so that a new journal reads the topics from their start."""
-        return f"{self.namespace}.intake.{journal}"
+        } | self.security
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
@@ -61,56 +74,85 @@ class Cluster:
         with self.admin() as admin:
             return min(len(admin.describe_cluster()["brokers"]), _MAX_REPLICAS)
 
-    def ensure_topic(self, topic: str, partitions: int, configs: Mapping[str, str] | None = None) -> None:
+    def exists(self, topic: str) -> bool:
+        with self.admin() as admin:
+            return topic in admin.list_topics()
+
+    def ensure_topic(
+        self, topic: str, partitions: int, configs: Mapping[str, str] | None = None, only_check: bool = False
+    ) -> None:
         """Creates it if it is missing. One that exists is left as it is."""
+        if self.exists(topic):
+            return
         options = {
             "num_partitions": partitions,
             "replication_factor": self.replicas(),
             "configs": configs or {},
         }
         with self.admin() as admin:
-            if topic not in admin.list_topics():
+            try:
                 with suppress(TopicAlreadyExistsError):
-                    admin.create_topics({topic: options})
+                    admin.create_topics({topic: options}, validate_only=only_check)
+            except _REFUSALS:
+                cure = ', or set journal = "embedded"' if topic.endswith(".journal") else ""
+                raise Denied(
+                    f"the topic {topic} is missing, and may not be created: have it created{cure}"
+                ) from None
+            if not only_check:
                 admin.wait_for_topics([topic])
-
-    def ensure_sources(self, partitions: int) -> None:
-        self.ensure_topic(self.events_topic, partitions)
-        self.ensure_topic(self.catalog_topic, 1)
 
     def describe(self, topic: str) -> tuple[str, int]:
         """A topic's UUID and its number of partitions."""
+        described = self._described(topic)
+        return uuid.UUID(str(described["topic_id"])).hex, len(described["partitions"])
+
+    def partitions(self, topic: str) -> list[TopicPartition]:
+        return [TopicPartition(topic, number) for number in range(self.describe(topic)[1])]
+
+    def rights(self, topic: str) -> set[str]:
+        return set(self._described(topic)["authorized_operations"])
+
+    def _described(self, topic: str) -> dict[str, Any]:
         with self.admin() as admin:
             (described,) = admin.describe_topics([topic])
-            if described["error_code"]:
-                raise ValueError(f"the topic {topic} is missing or may not be read")
-            return uuid.UUID(str(described["topic_id"])).hex, len(described["partitions"])
+        if described["error_code"]:
+            raise Denied(f"the topic {topic} is missing or may not be read")
+        return described
 
     def topic_settings(self, topic: str) -> dict[str, str]:
         """Empty if they may not be read."""
-        with self.admin() as admin:
+        found = {}
+        with self.admin() as admin, suppress(*_REFUSALS):
             found = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
         return {name: each["value"] for name, each in found.get("topic", {}).get(topic, {}).items()}
 
-    def offsets(self, partitions: list[TopicPartition], which: OffsetSpec) -> dict[TopicPartition, int]:
+    def offsets(self, partitions: list[TopicPartition], which: OffsetSpec | int) -> dict[TopicPartition, int]:
         with self.admin() as admin:
             wanted = dict.fromkeys(partitions, which)
             found = admin.list_partition_offsets(wanted, IsolationLevel.READ_COMMITTED, TIMEOUT_MS)
         return {partition: each.offset for partition, each in found.items()}
 
-    def source_lag(self, journal: str) -> int:
-        """Messages that the intake has not yet journaled and committed."""
-        topics, group = (self.events_topic, self.catalog_topic), self.group(journal)
-        partitions = [TopicPartition(topic, k) for topic in topics for k in range(self.describe(topic)[1])]
-        ends = self.offsets(partitions, OffsetSpec.LATEST)
-        done = self.offsets(partitions, OffsetSpec.EARLIEST)
-        with self.admin() as admin:
-            for partition, committed in admin.list_group_offsets({group: partitions})[group].items():
-                done[partition] = max(done[partition], committed.offset)
-        return sum(max(ends[partition] - done[partition], 0) for partition in partitions)
-
     def close(self) -> None:
         self._admin.close()
+
+
+@contextmanager
+def _naming_refusals() -> Iterator[None]:
+    """kafka-python only logs a refused password or certificate, and then reports a time-out."""
+    logger, handler = logging.getLogger("kafka"), BufferingHandler(10_000)
+    level, propagates = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.WARNING)
+    logger.propagate = False
+    try:
+        yield
+    except KafkaError as error:
+        causes = (_REFUSAL_IN_LOG.search(record.getMessage()) for record in handler.buffer)
+        raise OSError(next((cause[0] for cause in causes if cause), error)) from error
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagates
 
 
 class TopicId:

@@ -31,10 +31,16 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         return consumer
 
     async def _fetch_records(self, consumer: Any, *arguments: Any, **options: Any) -> Any:
-        records = await super()._fetch_records(consumer, *arguments, **options)
+        records: Any = await super()._fetch_records(consumer, *arguments, **options)
         subscription = consumer._subscription.subscription
         assignment = subscription.assignment if subscription else None
         states = {tp: assignment.state_value(tp) for tp in assignment.tps} if assignment else {}
+        for tp, floor in self.app.floors.items():  # type: ignore[attr-defined]
+            if tp in records and records[tp][0].offset < floor:
+                records[tp] = [record for record in records[tp] if record.offset >= floor]
+            if tp in states and states[tp].has_valid_position and states[tp].position < floor:
+                consumer.seek(TopicPartition(*tp), floor)
+        records = {tp: some for tp, some in records.items() if some}
         return Fetch(
             records, {tp: state.position for tp, state in states.items() if state.has_valid_position}
         )
@@ -42,7 +48,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     async def commit_assigned(self, offsets: Mapping[TopicPartition, int]) -> bool:
         consumer = self._ensure_consumer()
         try:
-            await consumer.commit({tp: offsets[tp] for tp in offsets.keys() & consumer.assignment()})
+            if ours := {tp: offsets[tp] for tp in offsets.keys() & consumer.assignment()}:
+                await consumer.commit(ours)
         except KafkaError:  # Faust's own commit would crash the app; a later one makes up for it
             return False
         return True
@@ -63,6 +70,18 @@ class _Consumer(driver.Consumer):
         """Faust would report each partition as stalled, since it sees none of the messages."""
 
 
+def _credentials(options: Mapping[str, Any]) -> Any:
+    context = options.get("ssl_context")
+    if "sasl_mechanism" not in options:
+        return context and faust.SSLCredentials(context)
+    return faust.SASLCredentials(
+        username=options["sasl_plain_username"],
+        password=options["sasl_plain_password"],
+        mechanism=options["sasl_mechanism"],
+        ssl_context=context,
+    )
+
+
 class _WithoutProducer(BootStrategy):
     enable_kafka_producer = False
 
@@ -70,10 +89,18 @@ class _WithoutProducer(BootStrategy):
 class FetchingApp(faust.App):
     BootStrategy = _WithoutProducer
 
-    def __init__(self, group: str, servers: list[str], topics: list[str]) -> None:
+    def __init__(
+        self,
+        group: str,
+        servers: list[str],
+        topics: list[str],
+        security: Mapping[str, Any],
+        floors: Mapping[Any, int],
+    ) -> None:
         super().__init__(
             group,
             broker=[f"kafka://{server}" for server in servers],
+            broker_credentials=_credentials(security),
             broker_heartbeat_interval=1.0,
             broker_max_poll_records=20_000,
             broker_session_timeout=6.0,
@@ -87,6 +114,7 @@ class FetchingApp(faust.App):
             topic_disable_leader=True,
             web_enabled=False,
         )
+        self.floors = floors  # offsets before which nothing is wanted
         self.finalize()
         self.transport.Consumer = _Consumer  # type: ignore[misc]
         self.fetches = self.channel(maxsize=2)

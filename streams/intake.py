@@ -8,13 +8,14 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from recsys.errors import Unavailable
 from recsys.records.entries import Entry, encode_entries
-from recsys.records.parsing import BatchBuilder, Kind
+from recsys.records.parsing import BatchBuilder
 from recsys.records.values import now
-from streams.cluster import Cluster, TopicId
+from streams.cluster import TopicId
 from streams.fetching import Fetch, FetchingApp
 from streams.journals.journal import Journal
 from streams.metrics import MESSAGES
 from streams.outages import Outage
+from streams.topics import Topics
 
 _APPEND_BYTES = 1024 * 1024
 _COMMIT_SECONDS = 0.25
@@ -23,18 +24,23 @@ _GIVE_UP_SECONDS = 600
 
 
 class Intake:
-    def __init__(self, cluster: Cluster, journal: Journal) -> None:
-        self._cluster = cluster
+    def __init__(self, topics: Topics, journal: Journal) -> None:
         self._journal = journal
-        self._kinds: dict[str, Kind] = {cluster.events_topic: "events", cluster.catalog_topic: "catalog"}
-        self._topic_ids = {topic: TopicId(cluster, topic) for topic in self._kinds}
+        self._readings, cluster = topics.readings, topics.cluster
+        self._topic_ids = {topic: TopicId(cluster, topic) for topic in self._readings}
         self._next_offsets: dict[TopicPartition, int] = {}
         self._journaled: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._outage = Outage("intake")
         self.messages = 0
         self.failure: Exception | None = None
-        self.app = FetchingApp(cluster.group(journal.id), cluster.servers, list(self._kinds))
+        self.app = FetchingApp(
+            topics.group(journal.id),
+            cluster.servers,
+            list(self._readings),
+            cluster.security,
+            topics.floors(journal.id),
+        )
         self.app.agent(self.app.fetches, name="intake")(self._agent)
         self.app.task(self._keep_committing)
 
@@ -83,20 +89,19 @@ class Intake:
         entries: list[Entry] = []
         arrival, size = now(), 0
         for tp, records in fetch.records.items():
+            kind, source, _ = self._readings[tp.topic]
             origin, builder = self._origin(tp, records), None
             for record in records:
-                if not record.value:
-                    continue
                 if builder is None:
-                    builder = BatchBuilder(self._kinds[tp.topic], arrival, origin)
+                    builder = BatchBuilder(kind, arrival, origin, source)
                     entries.append(builder.batch)
                 stamp = record.timestamp * 1000
                 builder.add_message(record.value, stamp if 0 < stamp < arrival else arrival, record.offset)
-                size += len(record.value)
-                if size + builder.reject_bytes > _APPEND_BYTES:
+                size += record.serialized_value_size + 8
+                if size + builder.extra_bytes > _APPEND_BYTES:
                     yield entries
                     entries, size, builder = [], 0, None
-            size += builder.reject_bytes if builder else 0
+            size += builder.extra_bytes if builder else 0
         if entries:
             yield entries
 

@@ -16,7 +16,7 @@ RECORDS = _counter(
     "freshrec_records_total",
     "Records that a worker applied from the journal.",
     "outcome",
-    ("counted", "retry", "rejected", "catalog"),
+    ("counted", "retry", "rejected", "skipped", "catalog"),
 )
 PUBLISHED = _counter(
     "freshrec_lists_published_total", "Lists written to the store.", "kind", ("user", "item", "trending")

@@ -86,13 +86,14 @@ class Replica:
 
     def _apply(self, entries: list[Entry]) -> Touched:
         batches = [entry for entry in entries if isinstance(entry, Batch)]
-        events, rejected = self.state.log.held, self.state.rejected
+        events, rejected = self.state.log.held, self.state.rejects.total
         touched = self.state.apply(entries)
         sent = sum(len(batch.events.users) for batch in batches)
         counted = min(max(self.state.log.held - events, 0), sent)
         metrics.RECORDS["counted"].inc(counted)
         metrics.RECORDS["retry"].inc(sent - counted)
-        metrics.RECORDS["rejected"].inc(self.state.rejected - rejected)
+        metrics.RECORDS["rejected"].inc(self.state.rejects.total - rejected)
+        metrics.RECORDS["skipped"].inc(sum(len(batch.skipped) for batch in batches))
         metrics.RECORDS["catalog"].inc(sum(len(batch.changes) for batch in batches))
         return touched
 
@@ -124,7 +125,6 @@ class Replica:
 
     def status(self) -> WorkerStatus:
         state, unknown = self.state, self.state.confidences.unknown_types()
-        rejects = [state.rejects[-back] for back in range(1, min(len(state.rejects), _SHOWN_REJECTS) + 1)]
         metrics.EVENTS.set(state.log.held)
         metrics.USERS.set(len(state.users) - state.users.forgotten)
         metrics.EXPIRED.set(state.expired)
@@ -132,14 +132,15 @@ class Replica:
         metrics.UNKNOWN_TYPE_EVENTS.set(sum(unknown.values()))
         return WorkerStatus(
             events=state.log.held,
-            rejected=state.rejected,
+            rejected=state.rejects.total,
             users=len(state.users) - state.users.forgotten,
             items=len(state.items),
+            skipped=state.skipped,
             expired=state.expired,
             erasures=state.erasures,
             model=self.engine.model,
             model_error=self._model_error,
             training=state.activation.report if state.activation else None,
             unknown_types=dict(sorted(unknown.items(), key=lambda each: -each[1])[:_SHOWN_TYPES]),
-            last_rejects=[{"reason": each.reason} for each in rejects],
+            last_rejects=[{"reason": each.reason} for each in state.rejects.latest(_SHOWN_REJECTS)],
         )

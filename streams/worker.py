@@ -13,7 +13,7 @@ from streams.journals.journal import Journal
 from streams.loop import Loop
 
 if TYPE_CHECKING:
-    from streams.cluster import Cluster
+    from streams.topics import Topics
 
 _STOP_SECONDS = 3
 _WATCH_SECONDS = 0.1
@@ -33,7 +33,7 @@ class Worker(Service):
         await asyncio.wait([self.running])
 
 
-async def run_worker(loop: Loop, journal: Journal, cluster: "Cluster | None", shared: bool) -> None:
+async def run_worker(loop: Loop, journal: Journal, topics: "Topics | None", shared: bool) -> None:
     """Runs until a signal comes or something fails. Workers that share a journal divide the shares."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -43,25 +43,25 @@ async def run_worker(loop: Loop, journal: Journal, cluster: "Cluster | None", sh
     worker = Worker(loop)
     async with worker:
         worker.running.add_done_callback(lambda _: stop.set())
-        if cluster:
-            await _run_intake(loop, journal, cluster, shared, stop)
+        if topics:
+            await _run_intake(loop, journal, topics, shared, stop)
         await stop.wait()
     worker.running.result()
 
 
 async def _run_intake(
-    loop: Loop, journal: Journal, cluster: "Cluster", shared: bool, stop: asyncio.Event
+    loop: Loop, journal: Journal, topics: "Topics", shared: bool, stop: asyncio.Event
 ) -> None:
     from streams.intake import Intake  # an embedded worker starts sooner without Kafka's clients
 
-    intake = Intake(cluster, journal)
+    intake = Intake(topics, journal)
     app = intake.app
 
     unfollowed: set[int] | None = None  # the latest partitions, until the shares follow them
 
     async def follow_partitions(_app: Any, assigned: set[Any], **_: Any) -> None:
         nonlocal unfollowed
-        unfollowed = {tp.partition for tp in assigned if tp.topic == cluster.events_topic}
+        unfollowed = {tp.partition for tp in assigned if tp.topic == topics.leading}
 
     if shared:
         app.on_partitions_assigned.connect(follow_partitions)  # type: ignore[arg-type]
@@ -72,7 +72,7 @@ async def _run_intake(
                 raise FreshrecError(f"the intake stopped: {failure}") from failure
             if (ours := unfollowed) is not None:
                 with suppress(Unavailable):  # the next round tries again
-                    partitions = (await asyncio.to_thread(cluster.describe, cluster.events_topic))[1]
+                    partitions = (await asyncio.to_thread(topics.cluster.describe, topics.leading))[1]
                     loop.assigned = frozenset(share for share in range(SHARES) if share % partitions in ours)
                     unfollowed = None if unfollowed is ours else unfollowed
             loop.messages = intake.messages

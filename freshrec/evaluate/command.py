@@ -5,11 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from freshrec import file_options
+from freshrec.files.options import Options
+
 REPORT = Path("freshrec-report.html")
 
 
 def evaluate(
-    file: Annotated[Path, Argument(help="Events: CSV or JSON Lines, gzipped or not.")],
+    file: Annotated[Path, Argument(help="Events: CSV, JSON, Parquet or xlsx; - is standard input.")],
     items: Annotated[Path | None, Option(help="A file of items.")] = None,
     users: Annotated[Path | None, Option(help="A file of users.")] = None,
     protocol: Annotated[
@@ -43,6 +46,16 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="The HTML report.", show_default=f"{REPORT}, unless --json")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    map_: file_options.Map = None,
+    items_map: file_options.ItemsMap = None,
+    users_map: file_options.UsersMap = None,
+    where: file_options.Where = None,
+    source: file_options.SourceName = None,
+    dates: file_options.Dates = None,
+    decimal: file_options.Decimal = None,
+    encoding: file_options.Encoding = "utf-8",
+    header: file_options.Header = None,
+    sheet: file_options.Sheet = None,
 ) -> None:
     """Score models on your own log, offline, beside the best-sellers and your own recommender."""
     import json
@@ -51,6 +64,7 @@ def evaluate(
     from freshrec.evaluate.baseline import read_baseline, write_split
     from freshrec.evaluate.options import check_writable, engine_config, sweep_sizes
     from freshrec.evaluate.reading import read_log
+    from freshrec.settings import load_settings
     from recsys.errors import FreshrecError
     from recsys.evaluation.comparison import Comparison, rating_configs
     from recsys.evaluation.protocols import RATINGS, Rules, protocol_named
@@ -60,6 +74,9 @@ def evaluate(
     protocol, engine = protocol or ("holdout" if test else "replay"), engine_config(config, options or [])
     if test and protocol != "holdout":
         raise FreshrecError("--test goes with --protocol holdout, which scores predicted ratings too")
+    mapping = file_options.source_named(source, lambda: list(load_settings(config).source))
+    given = Options(map_, mapping, where or (), dates, decimal, encoding, header, sheet)
+    reading = file_options.by_kind(given, True, items_map, users_map)
     inputs = [file, test, items, users, config, baseline]
     if report := report or (None if as_json else REPORT):
         check_writable(report, inputs)
@@ -73,7 +90,7 @@ def evaluate(
             engine, model or [DEFAULT_FOR_RATINGS if engine.model == DEFAULT else engine.model]
         )
         output.note(f"Reading {file}")
-        log = read_log(file, items, users, engine, output.note)
+        log = read_log(file, items, users, engine, output.note, None, reading)
         tests = folds(log, seed)
         with output.progress(sum(map(len, tests))) as progress:
             summary = cross_validate(log, tests, configs, seed, progress)
@@ -84,7 +101,7 @@ def evaluate(
             Comparison(engine, model or [engine.model], sweep_sizes(candidates)),
         )
         output.note(f"Reading {file}")
-        log = read_log(file, items, users, engine, output.note, test)
+        log = read_log(file, items, users, engine, output.note, test, reading)
         split = split_of(log, Rules(seed, keep_order, repeats, questions))
         lists = read_baseline(baseline, split, output.note) if baseline else None
         if save_split:

@@ -1,14 +1,15 @@
 """Reads files into a log, through the parser that the service uses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from freshrec.encoding import to_json
-from freshrec.files import Kind, RecordFile, Unreadable
+from freshrec.files.file import RecordFile
+from freshrec.files.options import Options
 from recsys.config import EngineConfig
 from recsys.errors import FreshrecError
 from recsys.evaluation.log import Log
-from recsys.records.entries import Batch
+from recsys.records.entries import Batch, Kind
 from recsys.records.parsing import BatchBuilder
 from recsys.records.types import unknown_type_warning
 from recsys.records.values import now
@@ -23,11 +24,16 @@ def read_log(
     config: EngineConfig,
     note: Note,
     test: Path | None = None,
+    options: Mapping[str, Options] = {},
 ) -> Log:
-    described: list[tuple[Path | None, Kind]] = [(items, "items"), (users, "users")]
-    catalog = [_read(path, kind, note) for path, kind in described if path]
+    merges = BatchBuilder("catalog", now())
+
+    def read(path: Path, kind: Kind) -> Batch:
+        return _read(RecordFile(path, kind, options.get(kind)), merges, note)
+
+    catalog = ([read(items, "items")] if items else []) + ([read(users, "users")] if users else [])
     log = Log.of(
-        _read(events, "events", note), catalog, config, _read(test, "events", note) if test else None
+        read(events, "events"), [*catalog, merges.batch], config, read(test, "events") if test else None
     )
     for name in log.unknown_types()[:10]:
         note(unknown_type_warning(name))
@@ -36,25 +42,19 @@ def read_log(
     return log
 
 
-def _read(path: Path, kind: Kind, note: Note) -> Batch:
-    file, lines, problems = RecordFile(path, kind), [], []
-
-    def records() -> Iterator[bytes]:
-        for line, record in file:
-            if isinstance(record, Unreadable):
-                problems.append((line, record.reason))
-            else:
-                lines.append(line)
-                yield record if isinstance(record, bytes) else to_json(record)
-
-    builder = BatchBuilder(kind, arrival := now())
-    builder.add_records(records(), arrival)
-    problems += [(lines[reject.index], reject.reason) for reject in builder.batch.rejects]
+def _read(file: RecordFile, merges: BatchBuilder, note: Note) -> Batch:
+    builder, problems = BatchBuilder(file.kind, arrival := now()), []
+    for chunk in file.chunks():
+        known = len(builder.batch.rejects)
+        builder.add_records(chunk.records, arrival)
+        merges.add_records(chunk.merges, arrival, encode=to_json)
+        problems += [(each.line, each.reason) for each in chunk.problems]
+        problems += [(chunk.lines[each.index], each.reason) for each in builder.batch.rejects[known:]]
     first = "; the first is line {}: {}".format(*min(problems)) if problems else ""
+    for text in file.describe():
+        note(f"{file.name}: {text}")
     if not builder.batch.accepted:
-        raise FreshrecError(f"{path} holds no {'valid ' if problems else ''}{kind}{first}")
-    for text in file.notes:
-        note(f"{path}: {text}")
+        raise FreshrecError(f"{file.name} holds no {'valid ' if problems else ''}{file.kind}{first}")
     if problems:
-        note(f"{path}: {len(problems):,} rejected and left out{first}")
+        note(f"{file.name}: {len(problems):,} rejected and left out{first}")
     return builder.batch

@@ -8,6 +8,7 @@ import numpy as np
 from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.records.entries import Batch
+from recsys.state.admission import admitted
 from recsys.state.log import EventLog
 from recsys.state.state import State
 
@@ -36,7 +37,11 @@ class Log:
         state = State(config)
         state.apply(list(catalog))
         described = len(state.users), len(state.items)
-        parts = [state.number(batch.events, batch.arrival) for batch in (events, test) if batch]
+        parts = [
+            state.number(admitted(batch, -1, state.identities), batch.arrival)
+            for batch in (events, test)
+            if batch
+        ]
         rows = np.concatenate(parts)
         rows["note"] = -1
         timed = np.ones(len(rows), np.bool_)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from recsys.errors import FreshrecError, NewerFormat
 
+Kind = Literal["events", "items", "users", "catalog"]
 JOURNAL_FORMAT = 2  # which added erasures, merges and expiry
 
 
@@ -43,11 +44,15 @@ class Change(Struct, omit_defaults=True):
     into: str = ""  # the account of a merge
 
 
-class Reject(Struct):
+class Reject(Struct, omit_defaults=True):
     reason: str
     record: bytes
     index: int  # within its message or request
     offset: int
+    kind: Kind = "events"
+    source: str = ""  # whose mapping read it
+    time: int = 0  # the default for its events
+    number: int = 0  # which the state gives it
 
 
 class Batch(Struct, tag="batch", omit_defaults=True):
@@ -59,10 +64,13 @@ class Batch(Struct, tag="batch", omit_defaults=True):
     changes: list[Change] = []
     rejects: list[Reject] = []
     imported: bool = False  # from a file, so a row with no time may be of any age
+    skipped: list[int] = []  # the offset of each record that was left out on purpose
+    retried: int = 0  # the number of the reject that this was, and counts only while that is held
 
     @property
     def accepted(self) -> int:
-        return len(self.events.users) + len(self.changes)
+        """The merges that a mapping finds beside events are not counted."""
+        return len(self.events.users) if self.events.users or self.skipped else len(self.changes)
 
 
 class Activation(Struct, tag="activation"):

@@ -1,6 +1,5 @@
 """What each part of a batch does to the state."""
 
-from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -15,8 +14,6 @@ from recsys.state.log import EVENT, EVENT_ID
 
 if TYPE_CHECKING:
     from recsys.state.state import State
-
-KEPT_REJECTS = 10_000
 
 
 class Touched(NamedTuple):
@@ -44,6 +41,8 @@ class Applying:
 
     def take(self, batch: Batch) -> None:
         state = self._state
+        if batch.retried and not state.rejects.remove(batch.retried):
+            return
         passed = state.watermarks.get(batch.origin, -1) if batch.origin else -1
         for change in batch.changes:
             if change.offset > passed:
@@ -53,10 +52,11 @@ class Applying:
                     record = msgspec.json.encode({change.subject: change.id})
                     self._reject([Reject(str(error), record, 0, change.offset)])
         self._reject([reject for reject in batch.rejects if reject.offset > passed])
+        state.skipped += sum(offset > passed for offset in batch.skipped)
         self._rows.append(state.number(admitted(batch, passed, state.identities), batch.arrival))
         if batch.origin:
             last: list[Any] = batch.changes[-1:] + batch.rejects[-1:]
-            offsets = [passed, *batch.events.offsets[-1:], *(row.offset for row in last)]
+            offsets = [passed, *batch.events.offsets[-1:], *batch.skipped[-1:], *(row.offset for row in last)]
             state.watermarks[batch.origin] = max(offsets)
 
     def finish(self) -> Touched:
@@ -71,11 +71,8 @@ class Applying:
         self._rows = []
 
     def _reject(self, rejects: list[Reject]) -> None:
-        state, kept = self._state, rejects[-KEPT_REJECTS:]
-        if state.identities.erased:
-            kept = [reject for reject in kept if not state.identities.mentions_erased(reject.record)]
-        state.rejects.extend(kept)
-        state.rejected += len(rejects)
+        identities = self._state.identities
+        self._state.rejects.add(rejects, identities.mentions_erased if identities.erased else None)
 
     def _change(self, change: Change, batch: Batch) -> None:
         state, time = self._state, change.time or batch.arrival
@@ -133,16 +130,8 @@ class Applying:
         state.erasures += 1
         # Only an escaped or a plainly spelled id can be a mention, which spares reading most rejects closely.
         spellings = [b"\\", *(name.encode() for name in names)]
-        state.rejects = deque(
-            (
-                reject
-                for reject in state.rejects
-                if not (
-                    any(each in reject.record for each in spellings)
-                    and state.identities.mentions_erased(reject.record)
-                )
-            ),
-            KEPT_REJECTS,
-        )
+        for reject in [each for each in state.rejects if any(name in each.record for name in spellings)]:
+            if state.identities.mentions_erased(reject.record):
+                state.rejects.remove(reject.number)
         self._renamed += names
         self._unlearned += np.unique(events["item"]).tolist()

@@ -17,6 +17,7 @@ from recsys.records.entries import Activation, Reject
 from recsys.state.identities import Identities
 from recsys.state.log import EVENT
 from recsys.state.notes import Notes
+from recsys.state.rejects import Rejects
 from recsys.state.state import State
 
 SNAPSHOT_FORMAT = 2
@@ -45,6 +46,7 @@ class Facts(Struct):
     erasures: int = 0
     expired: int = 0
     expired_at: int = 0
+    skipped: int = 0
 
 
 class Snapshot(NamedTuple):
@@ -68,7 +70,8 @@ class Snapshot(NamedTuple):
             withdrawn=state.catalog.withdrawn.copy(),
             note_text=bytes(state.notes.text),
             watermarks=state.watermarks.copy(),
-            rejected=state.rejected,
+            rejected=state.rejects.total,
+            skipped=state.skipped,
             rejects=list(state.rejects),
             activation=state.activation,
             described_at=state.catalog.described_at.copy(),
@@ -88,9 +91,11 @@ class Snapshot(NamedTuple):
     def read(cls, file: IO[bytes], name: str) -> "Snapshot":
         facts, arrays = read_archive(file, f"snapshot {name}", SNAPSHOT_FORMAT, Facts)
         events = stored = arrays["events"]
-        if stored.dtype != EVENT:  # format 1 has no times of arrival
+        if stored.dtype != EVENT:  # format 1 has no times of arrival, and no numbers of rejects
             events = np.zeros(len(stored), EVENT)
             events[list(stored.dtype.names or ())] = stored
+            for back, reject in enumerate(reversed(facts.rejects)):
+                reject.number = facts.rejected - back
         serials = arrays.get("serials", np.arange(len(facts.users) + 1))
         return cls(facts, events, np.zeros(len(events), np.bool_), arrays["note_ends"], serials)
 
@@ -139,8 +144,8 @@ class Snapshot(NamedTuple):
             state.describe_user(user, attributes, facts.described_at.get(user, 0))
         state.notes = Notes(facts.note_text, note_ends)
         state.identities = Identities(facts.aliases.copy(), facts.erased.copy())
-        state.watermarks, state.rejected = facts.watermarks.copy(), facts.rejected
-        state.rejects.extend(facts.rejects)
+        state.watermarks, state.skipped = facts.watermarks.copy(), facts.skipped
+        state.rejects = Rejects(facts.rejects, facts.rejected)
         state.activation = facts.activation
         state.erasures, state.expired, state.expired_at = facts.erasures, facts.expired, facts.expired_at
         state.log.reserve(len(events))

@@ -1,15 +1,14 @@
 """All exact state, and the one path by which journal entries change it."""
 
-from collections import deque
 from hashlib import blake2b
 
 import numpy as np
 
 from recsys.config import EngineConfig
 from recsys.kernel import Array
-from recsys.records.entries import Activation, Batch, Entry, Events, Reject
+from recsys.records.entries import Activation, Batch, Entry, Events
 from recsys.records.values import SECOND
-from recsys.state.applying import KEPT_REJECTS, Applying, Touched
+from recsys.state.applying import Applying, Touched
 from recsys.state.arrays import Ragged, grown
 from recsys.state.catalog import Catalog
 from recsys.state.confidences import Confidences
@@ -19,6 +18,7 @@ from recsys.state.identities import Identities
 from recsys.state.ids import Ids
 from recsys.state.log import EVENT, EVENT_ID, STATED_TIME, UNIQUE, EventLog
 from recsys.state.notes import Notes
+from recsys.state.rejects import Rejects
 from recsys.state.trends import Trends
 
 
@@ -39,8 +39,8 @@ class State:
         self.erasures = self.expired = self.expired_at = 0
         self.clock = 0  # the time of the latest choice
         self.watermarks: dict[str, int] = {}  # by origin: the last Kafka offset applied
-        self.rejected = 0
-        self.rejects: deque[Reject] = deque(maxlen=KEPT_REJECTS)
+        self.rejects = Rejects()
+        self.skipped = 0
         self.activation: Activation | None = None
         self._reserved = (0, 0)
         self._marked = np.zeros(0, np.bool_)

@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from http import HTTPStatus
+from typing import NamedTuple
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -12,11 +13,13 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from recsys.errors import FreshrecError
+from recsys.records.mapping import Source
 from serving.http.guard import ANY_SITE, PREFLIGHT, Guard
 from serving.http.health import Health
 from serving.http.openapi import describe
 from serving.http.operating import Operating
 from serving.http.reading import Reading
+from serving.http.rejects import Rejects
 from serving.http.requests import Problem, json_response
 from serving.http.routes import OF_EVERY_ROLE, Route, routes
 from serving.http.shapes import ProblemDetails
@@ -92,12 +95,22 @@ class App:
         return json_response(self._description())
 
 
-def lookup_app(
-    store: Store, journal: JournalEnd, source_lag: Callable[[], int], known_types: Collection[str], keys: Keys
-) -> App:
-    asker = Asker(store)
-    reading, writing = Reading(Lists(Reader(store), asker), asker, journal), Writing(journal, known_types)
-    return App(routes(reading, writing, Operating(asker, journal), Health(store, journal, source_lag)), keys)
+class LookupConfig(NamedTuple):
+    known_types: Collection[str] = ()
+    keys: Keys = Keys()
+    sources: Sequence[Source] = ()
+
+
+def lookup_app(store: Store, journal: JournalEnd, source_lag: Callable[[], int], config: LookupConfig) -> App:
+    asker, writing = Asker(store), Writing(journal, config.known_types, config.sources)
+    calls = routes(
+        Reading(Lists(Reader(store), asker), asker, journal),
+        writing,
+        Operating(asker, journal),
+        Rejects(asker, journal, writing),
+        Health(store, journal, source_lag),
+    )
+    return App(calls, config.keys)
 
 
 def metrics_app(keys: Keys) -> App:

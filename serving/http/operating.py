@@ -37,6 +37,9 @@ class Operating:
     async def verify(self, _request: Request) -> Response:
         return json_response(await self._ask(WORKERS_MAILBOX, questions.Verify()))
 
+    async def items(self, _request: Request) -> Response:
+        return json_response(await self._ask(WORKERS_MAILBOX, questions.Items()))
+
     async def export(self, _request: Request) -> Response:
         first = await self._ask(WORKERS_MAILBOX, questions.Export())
         return StreamingResponse(self._pages(first), media_type="application/x-ndjson")

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from recsys.records.lists import REPEATABLE
-from recsys.records.parsing import MAX_MESSAGE_BYTES
+from recsys.records.splitting import MAX_MESSAGE_BYTES
 from recsys.records.values import parse_id, quoted
 from serving.http.shapes import Timeout
 from serving.lookup.receipts import position_of

@@ -7,12 +7,14 @@ from typing import Any, Literal, NamedTuple, get_type_hints
 from starlette.requests import Request
 from starlette.responses import Response
 
+from recsys.records.entries import Kind
 from recsys.records.lists import LIST_PARAMETERS, REPEATABLE, Answer, ListQuery
-from recsys.records.parsing import Kind
+from recsys.records.mapping import Source
 from serving.http import shapes
 from serving.http.health import Health, alive, metrics
 from serving.http.operating import Operating
 from serving.http.reading import Reading
+from serving.http.rejects import Rejects
 from serving.http.shapes import Id, Timeout
 from serving.http.writing import Writing
 from serving.keys import KeyScope
@@ -51,7 +53,9 @@ OF_EVERY_ROLE = [
 ]
 
 
-def routes(reading: Reading, writing: Writing, operating: Operating, health: Health) -> list[Route]:
+def routes(
+    reading: Reading, writing: Writing, operating: Operating, rejects: Rejects, health: Health
+) -> list[Route]:
     write = partial(Route, response=shapes.Written, status=202)
     return [
         *(
@@ -70,7 +74,13 @@ def routes(reading: Reading, writing: Writing, operating: Operating, health: Hea
         ),
         *(
             write(
-                "POST", f"/v1/{kind}", partial(writing.write, kind), scope, summary, {"imported": bool}, body
+                "POST",
+                f"/v1/{kind}",
+                partial(writing.write, kind),
+                scope,
+                summary,
+                {"imported": bool} | ({"source": str} if kind == "events" else {}),
+                body,
             )
             for kind, scope, summary, body in _WRITES
         ),
@@ -94,6 +104,24 @@ def routes(reading: Reading, writing: Writing, operating: Operating, health: Hea
             "All stored data.",
             response="application/x-ndjson",
         ),
+        Route(
+            "GET",
+            "/v1/items",
+            operating.items,
+            "admin",
+            "The ids of all items not withdrawn.",
+            response=list[str],
+        ),
+        Route(
+            "GET",
+            "/v1/sources",
+            writing.list_sources,
+            "admin",
+            "The mappings in the settings.",
+            response=list[Source],
+        ),
+        Route("GET", "/v1/rejects", rejects.summary, "admin", "Bad records, in groups by reason."),
+        Route("POST", "/v1/rejects/retry", rejects.retry, "admin", "Read the bad records again."),
         Route("POST", "/v1/train", operating.train, "admin", "Retrain now, and give the report."),
         Route("GET", "/v1/models", operating.models, "read", "The training runs, and the serving model."),
         Route(

@@ -47,6 +47,7 @@ class Written(Struct):
     rejected: list[Rejected]
     receipt: str
     warnings: list[str]
+    skipped: int | UnsetType = UNSET  # by the mapping of a source
 
 
 class Status(WorkerStatus, kw_only=True):

@@ -12,27 +12,30 @@ from streams.journals.journal import Gap
 
 _MAX_PAYLOAD_BYTES = 32 * 1024 * 1024  # above what the largest accepted message becomes
 _DELIVERY_MS = 2 * TIMEOUT_MS
-_KEEPS_ALL = ("cleanup.policy", "retention.ms", "retention.bytes")
+_KEEPS_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}  # but for `trim`
+
+
+def check_keeps_all(cluster: Cluster, topic: str) -> None:
+    held = cluster.topic_settings(topic)
+    wrong = [f"{name}={value}" for name, value in _KEEPS_ALL.items() if held.get(name, value) != value]
+    if int(held.get("max.message.bytes", _MAX_PAYLOAD_BYTES)) < _MAX_PAYLOAD_BYTES:
+        wrong.append(f"max.message.bytes={_MAX_PAYLOAD_BYTES}")
+    if wrong:
+        raise FreshrecError(f"Kafka would drop records from {topic}: give it {', '.join(wrong)}")
 
 
 class KafkaJournal:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._partition = TopicPartition(f"{cluster.namespace}.journal", 0)
-        configs = {
-            "cleanup.policy": "delete",
-            "retention.ms": "-1",  # only `trim` may drop anything
-            "retention.bytes": "-1",
+        configs = _KEEPS_ALL | {
             "segment.ms": "3600000",  # a broker deletes what was trimmed only in whole, closed segments
             "max.message.bytes": str(_MAX_PAYLOAD_BYTES),
         }
         # An acknowledgement must outlast one broker's death: through a second copy, or else the disk.
         configs |= {"min.insync.replicas": "2"} if cluster.replicas() > 2 else {"flush.messages": "1"}
         cluster.ensure_topic(self._partition.topic, 1, configs)
-        held = cluster.topic_settings(self._partition.topic)
-        if wrong := [name for name in _KEEPS_ALL if held.get(name, configs[name]) != configs[name]]:
-            needed = ", ".join(f"{name}={configs[name]}" for name in wrong)
-            raise FreshrecError(f"Kafka would drop records from {self._partition.topic}: give it {needed}")
+        check_keeps_all(cluster, self._partition.topic)
         self._topic_id = TopicId(cluster, self._partition.topic)
         self.id = self._topic_id.checked()[:12]
         self._lock = threading.Lock()

@@ -30,7 +30,7 @@ class Deployment(ExitStack):
 
     def __init__(self, directory, env=()):
         super().__init__()
-        self.data, self._thaws, self.restarts = directory / "data", {}, 0
+        self.data, self._thaws, self.crashes = directory / "data", {}, []
         self.data.mkdir(parents=True)
         self.kafka, self.redis = Kafka(directory / "kafka"), Redis(directory / "redis")
         options, env = (
@@ -60,7 +60,9 @@ class Deployment(ExitStack):
                 role.process.send_signal(signal.SIGCONT)
         for role in (*self.workers, self.trainer):
             if restart and not role.running:
-                self.restarts += role.process.returncode > 0
+                last_words = role.log().rstrip().rpartition("\n")[2]
+                if role.process.returncode > 0 and "Kafka" not in last_words:  # none can start without it
+                    self.crashes.append(last_words)
                 role.start()
 
     def wait(self, seconds):

@@ -62,7 +62,7 @@ def _judge(deployment, traffic, rng):
             not (each := client.verify())["equal"] or each["events"] != len(events) for _ in range(6)
         ),
         "stale": sum(_is_stale(client, event, receipt, events) for event in sample),
-        "exits": deployment.restarts,
+        "crashes": deployment.crashes,
     }
 
 
@@ -80,7 +80,9 @@ def _is_stale(client, event, receipt, events):
 
 def failures(outcome):
     return {
-        name: outcome[name] for name in ("lost", "doubled", "invented", "inexact", "stale") if outcome[name]
+        name: outcome[name]
+        for name in ("lost", "doubled", "invented", "inexact", "stale", "crashes")
+        if outcome[name]
     }
 
 

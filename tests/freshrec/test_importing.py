@@ -38,7 +38,6 @@ class Service:
 
 @pytest.fixture
 def service(monkeypatch):
-    monkeypatch.setattr(importing, "BATCH_RECORDS", 2)
     monkeypatch.setattr(importing, "POLL_SECONDS", 0)
     return Service()
 
@@ -55,15 +54,15 @@ def write(tmp_path):
 def test_the_catalogue_goes_first_then_events_in_order(service, write, capsys):
     events = [write("a.csv", "user,item\nu,1\nu,2\nu,3\n"), write("b.jsonl", '{"user": "u", "item": "4"}')]
     assert import_files(service.client, events, write("i.csv", "item\n1\n"), write("u.csv", "user\nu\n"))
-    assert [path for path, _ in service.writes] == ["/v1/items", "/v1/users"] + ["/v1/events"] * 3
+    assert [path for path, _ in service.writes] == ["/v1/items", "/v1/users"] + ["/v1/events"] * 2
     assert [event["item"] for _, batch in service.writes[2:] for event in batch] == ["1", "2", "3", "4"]
-    assert service.awaited == ["r5"] * 3
+    assert service.awaited == ["r4"] * 3
     assert "a.csv: 3 events accepted, 0 rejected" in capsys.readouterr().out
 
 
 def test_rejects_are_listed_by_file_and_line(service, write, capsys):
     table = write("a.csv", "user,item\nu,1,extra\n\nu,bad\nu,2\n")
-    lines = write("b.jsonl", '{"item": "1"}\n\n{"item":\n')
+    lines = write("b.jsonl", '{"user": "u", "item": "1"}\n\n{"item":\n')
     assert not import_files(service.client, [table, lines], None, None)
     out = capsys.readouterr().out
     for expected in (
@@ -106,9 +105,9 @@ def test_nothing_is_sent_unless_every_file_is_readable(service, write, tmp_path,
 
 
 def test_a_failed_batch_stops_the_import_and_says_where(service, write):
-    service.capacity = 1
-    with pytest.raises(ServiceError, match=r"a\.csv line 4: The journal is away"):
-        import_files(service.client, [write("a.csv", "user,item\n" + "u,1\n" * 9)], None, None)
+    service.capacity = 6
+    with pytest.raises(ServiceError, match=r"a\.csv line \d{6}, and can be run again: The journal is away"):
+        import_files(service.client, [write("a.csv", "user,item\n" + "u,1\n" * 300_000)], None, None)
 
 
 def test_the_wait_ends_when_no_worker_runs(service, write, monkeypatch):

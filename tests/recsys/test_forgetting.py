@@ -130,7 +130,7 @@ def test_an_erased_user_does_not_return_through_a_backlog_or_an_old_export():
     backlog.add_message(b'{"user": "ann-7", "item": "x", "id": "order-1"}', ARRIVAL - SECOND, 0)
     backlog.add_message(b'{"user": "ann\\u002d7"}', ARRIVAL - SECOND, 1)
     state.apply([*imports, backlog.batch])
-    assert (state.log.held, state.rejected, user_profile(state, "ann-7")) == (0, 1, None)
+    assert (state.log.held, state.rejects.total, user_profile(state, "ann-7")) == (0, 1, None)
     assert not any(trace in saved(state).getvalue() for trace in (b"ann", b"guest-7", b"Lund", b"order-1"))
     state.apply([batch([{"user": "ann-7", "item": "new"}], arrival=later)])
     assert [event["item"] for event in user_profile(state, "ann-7")["events"]] == ["new"]
@@ -243,5 +243,5 @@ def test_an_export_restores_every_event_and_adds_none_where_it_came_from():
 def test_attributes_cannot_grow_without_bound():
     state = state_of()
     change(state, *({"item": "x", f"field{k}": "z" * 60_000} for k in range(6)))
-    assert (len(state.catalog.items[0]), state.rejected) == (4, 2)
-    assert "256 KiB" in state.rejects[0].reason
+    assert (len(state.catalog.items[0]), state.rejects.total) == (4, 2)
+    assert "256 KiB" in state.rejects.latest(1)[0].reason

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from recsys.errors import NewerFormat
 from recsys.records.entries import decode_entries, encode_entries
-from recsys.records.parsing import MAX_MESSAGE_RECORDS, BatchBuilder
+from recsys.records.parsing import BatchBuilder
+from recsys.records.splitting import MAX_MESSAGE_RECORDS
 from recsys.records.types import type_weights
 from recsys.records.values import SECOND, iso, parse_id, parse_time
 from tests.support import ARRIVAL, T0, batch

@@ -148,7 +148,7 @@ def test_kafka_messages_journaled_twice_count_once():
 
     state = State(EngineConfig())
     state.apply([fetch("t/0", range(3)), fetch("t/0", range(1, 5)), fetch("t/0", range(2))])
-    assert (len(state.log.events), state.rejected) == (10, 5)
+    assert (len(state.log.events), state.rejects.total) == (10, 5)
     state.apply([fetch("recreated/0", range(2))])
     assert len(state.log.events) == 14
 
@@ -176,7 +176,7 @@ def test_a_snapshot_holds_everything():
     copy = restored(saved(state))
     assert by_name(copy) == by_name(state)
     assert user_profile(copy, "u1") == user_profile(state, "u1")
-    assert (copy.rejected, list(copy.rejects)) == (1, list(state.rejects))
+    assert (copy.rejects.total, list(copy.rejects)) == (1, list(state.rejects))
     assert copy.catalog.gone_at[copy.items.find("1")] == ARRIVAL
     copy.apply([batch(events)])
     assert len(copy.log.events) == len(events)

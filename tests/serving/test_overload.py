@@ -5,8 +5,7 @@ import threading
 
 import httpx
 
-from serving.http.app import lookup_app
-from serving.keys import Keys
+from serving.http.app import LookupConfig, lookup_app
 from serving.stores.sqlite import SqliteStore
 
 
@@ -28,7 +27,7 @@ class StuckJournal:
 def flood(tmp_path, method, target, count, **options):
     """Releases the journal at the first refusal."""
     journal = StuckJournal()
-    transport = httpx.ASGITransport(lookup_app(SqliteStore(tmp_path), journal, lambda: 0, {"view"}, Keys()))
+    transport = httpx.ASGITransport(lookup_app(SqliteStore(tmp_path), journal, lambda: 0, LookupConfig()))
 
     async def main():
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:

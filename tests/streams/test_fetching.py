@@ -9,6 +9,7 @@ from recsys.errors import Unavailable
 from recsys.records.entries import decode_entries
 from streams.cluster import Cluster
 from streams.intake import Intake
+from streams.topics import Topics
 
 
 class MemoryJournal:
@@ -26,7 +27,7 @@ class MemoryJournal:
 @pytest.fixture
 def cluster(kafka, namespace):
     cluster = Cluster(kafka.address, namespace)
-    cluster.ensure_sources(3)
+    Topics(cluster, partitions=3)
     yield cluster
     cluster.close()
 
@@ -41,10 +42,10 @@ def run(cluster, journal, meanwhile=lambda app: None):
     """Until nothing is left uncommitted, or the intake has failed."""
 
     async def main():
-        intake = Intake(cluster, journal)
+        intake = Intake(topics := Topics(cluster), journal)
         await intake.app.start()
         async with asyncio.timeout(60):
-            while not intake.failure and await asyncio.to_thread(cluster.source_lag, journal.id):
+            while not intake.failure and await asyncio.to_thread(topics.lag, journal.id):
                 meanwhile(intake.app)
                 await asyncio.sleep(0.002)
         await intake.commit()
@@ -77,7 +78,7 @@ def test_aborted_transactions_do_not_count_and_the_lag_still_reaches_zero(cluste
 def test_an_outage_is_ridden_out_but_a_failed_append_is_never_committed(cluster, kafka):
     produce(Producer({"bootstrap.servers": kafka.address}), cluster, range(10))
     assert isinstance(run(cluster, MemoryJournal([KeyError()])), KeyError)
-    assert cluster.source_lag("0") == 10
+    assert Topics(cluster).lag("0") == 10
     journal = MemoryJournal([Unavailable("down")] * 2)
     assert run(cluster, journal) is None
     assert len(journal.users) == 10

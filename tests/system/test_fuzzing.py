@@ -1,8 +1,10 @@
 """Seeded fuzzing of the API, from its own description."""
 
+from urllib.parse import urlencode
+
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from freshrec import Client
@@ -37,6 +39,7 @@ def test_no_call_fails_stalls_or_breaks_its_description(fuzzed, mode):
         @settings(max_examples=30, suppress_health_check=list(HealthCheck))
         def call(case):
             called.add(case.operation.label)
+            assume(len(urlencode(case.query or {}, doseq=True)) < 60_000)  # the server refuses a longer URL
             status = case.call_and_validate(checks=checks, timeout=30).status_code
             assert status < 500 or (
                 status == 504 and "timeout" in str([case.query, case.body])

@@ -117,6 +117,6 @@ def test_a_recreated_topic_is_read_from_its_start(options, kafka):
         with cluster.admin() as admin:
             admin.delete_topics([topic])
             eventually(lambda: topic not in admin.list_topics())
-        cluster.ensure_sources(8)
+        cluster.ensure_topic(topic, 8)
         produce(50)
         product.settle(150)
