@@ -3,7 +3,7 @@
 import os
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple, Self, TypeVar
@@ -368,11 +368,20 @@ class Client:
 
 def _bodies(
     records: Iterable[Mapping[str, Any] | bytes], rejected: list[Rejection]
-) -> Iterator[tuple[list[int], bytes]]:
+) -> Iterator[tuple[Sequence[int], bytes]]:
     """JSON Lines bodies within the service's limits, each with the indexes of its records.
 
     A record that cannot be sent at all goes to `rejected`, so that it does not spoil the others.
     """
+    if (
+        isinstance(records, list)
+        and 0 < len(records) <= MAX_MESSAGE_RECORDS
+        and set(map(type, records)) == {bytes}
+    ):
+        body = b"\n".join([*records, b""])
+        if len(body) <= MAX_MESSAGE_BYTES and not body.startswith(b"["):
+            yield range(len(records)), body
+            return
     indexes: list[int] = []
     lines: list[bytes] = []
     size = 0

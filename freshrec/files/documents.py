@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import ijson
 import msgspec
 
 from freshrec.encoding import to_json
-from freshrec.files.opening import Content
+from freshrec.files.opening import Content, lines_of
 from freshrec.files.options import Account, Unreadable
 from freshrec.files.tables import parquet
 from recsys.records.names import recognise
@@ -45,7 +44,7 @@ def document_format(content: Content, kind: str, name: str) -> str | None:
 def documents(content: Content, form: str, kind: str, account: Account) -> Iterator[tuple[int, Record]]:
     """Each with its line or, in other forms, its place from 1."""
     if form == "JSON Lines":
-        texts: Any = (line.encode() for line in chain.from_iterable(content.lines()))
+        texts: Any = (line.encode() for line in lines_of(content.blocks()))
     elif form == "Parquet":
         batches = parquet(content).collect_batches(chunk_size=10_000)
         texts = (to_json(row) for batch in batches for row in batch.iter_rows(named=True))

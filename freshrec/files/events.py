@@ -26,6 +26,7 @@ SKIPPED = "of types that the mapping skips"
 _TEXT = {"line": pl.Int64} | dict.fromkeys(EVENT_FIELDS, pl.String)
 _IDS = ("user", "item", "id", "request")
 _RECORDS_AT_ONCE = 20_000
+_KEPT_BYTES = 256 * 1024 * 1024
 
 
 class EventReader:
@@ -41,7 +42,14 @@ class EventReader:
         self.how, self.notes = [form or ""], list[str]()
         self._table = None if form else self._open_table()
         digest = blake2b(digest_size=6)
-        for frame in self._texts(Account()):
+        self._surveyed, size = Account(), 0
+        self._kept: list[pl.DataFrame] | None = []  # a file that fits in memory is parsed once
+        for frame in self._texts(self._surveyed):
+            size += int(frame.estimated_size())
+            self._kept = None if self._kept is None or size > _KEPT_BYTES else [*self._kept, frame]
+            if self._kept is None:
+                self._surveyed.problems.clear()
+                self._surveyed.merges.clear()
             self._conventions.times.survey(frame["time"])
             self._conventions.survey_numbers("the ratings", frame["rating"])
             for at in self._tested_columns():
@@ -58,7 +66,9 @@ class EventReader:
 
     def frames(self, account: Account) -> Iterator[pl.DataFrame]:
         done = 0
-        for frame in self._texts(account):
+        if self._kept is not None:
+            account.take_over(self._surveyed)
+        for frame in self._texts(account) if self._kept is None else self._kept:
             frame, done = frame.with_row_index("row", done), done + len(frame)
             if self._table:
                 frame = self._wanted_rows(self._table, frame, account)

@@ -55,7 +55,11 @@ class RecordFile:
         reader, account = self._reader, self._start()
         with self._reading():
             if isinstance(reader, EventReader):
-                for frame in reader.frames(account):
+                for frame in (
+                    part
+                    for whole in reader.frames(account)
+                    for part in whole.iter_slices(2 * _RECORDS_AT_ONCE)
+                ):
                     yield self._chunk(
                         _encode(frame, reader.digest if named else None), frame["line"].to_list()
                     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import python_calamine as calamine
 
-from freshrec.files.opening import Content
+from freshrec.files.opening import Content, lines_of
 from freshrec.files.options import Account, Unreadable
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "::": "::", "|": "|", " ": "spaces"}
@@ -27,7 +27,7 @@ class Grid(NamedTuple):
 
 
 def text_grids(content: Content) -> list[Grid]:
-    first = list(islice(chain.from_iterable(content.lines()), SAMPLE_LINES))
+    first = list(islice(lines_of(content.blocks()), SAMPLE_LINES))
     return [
         Grid(
             f"text with {name} between cells",
@@ -81,7 +81,7 @@ def _cells(line: str, separator: str) -> list[str]:
         return []
 
 
-def _frame(lines: Any, texts: list[str], separator: str) -> pl.DataFrame:
+def _frame(lines: Any, texts: list[str] | pl.Series, separator: str) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "line": pl.Series(lines, dtype=pl.Int64),
@@ -92,14 +92,16 @@ def _frame(lines: Any, texts: list[str], separator: str) -> pl.DataFrame:
 
 def _text_rows(content: Content, separator: str, skipped: int, account: Account) -> Iterator[pl.DataFrame]:
     """Until a quote comes, a line is a row."""
-    blocks, done = content.lines(), 0
+    blocks, done = content.blocks(), 0
     for block in blocks:
-        block, done = block[max(skipped - done, 0) :], max(done, min(skipped, done + len(block)))
-        if separator == " " or (separator != "::" and '"' in "".join(block)):
-            yield from _quoted_rows(chain(block, chain.from_iterable(blocks)), separator, done, account)
+        if separator == " " or (separator != "::" and '"' in block):
+            lines = islice(lines_of(chain([block], blocks)), max(skipped - done, 0), None)
+            yield from _quoted_rows(lines, separator, max(done, skipped), account)
             return
-        yield _frame(range(done + 1, done + 1 + len(block)), block, separator)
-        done += len(block)
+        texts = pl.Series([block]).str.split("\n")[0]
+        numbers = pl.int_range(done + 1, done + 1 + len(texts), eager=True)
+        yield _frame(numbers, texts, separator).slice(max(skipped - done, 0))
+        done += len(texts)
 
 
 def _quoted_rows(lines: Iterator[str], separator: str, done: int, account: Account) -> Iterator[pl.DataFrame]:

@@ -9,9 +9,10 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +23,7 @@ from freshrec.files.options import Unreadable
 from recsys.records.splitting import MAX_MESSAGE_BYTES
 
 STANDARD_INPUT = "-"
-_BLOCK_BYTES = 1024 * 1024
+_BLOCK_BYTES = 2 * 1024 * 1024
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
@@ -87,16 +88,17 @@ class Content:
                 yield ends.decode(piece).replace("\n\ufeff", "\n")
         yield ends.decode("", final=True)
 
-    def lines(self) -> Iterator[list[str]]:
+    def blocks(self) -> Iterator[str]:
+        """Whole lines, without the end of the last."""
         rest = ""
         for piece in self.text():
-            *lines, rest = (rest + piece).split("\n")
+            block, end, rest = (rest + piece).rpartition("\n")
             if len(rest) > MAX_MESSAGE_BYTES:
                 raise Unreadable(f"one of its lines is longer than {MAX_MESSAGE_BYTES >> 20} MiB")
-            if lines:
-                yield lines
+            if end:
+                yield block
         if rest:
-            yield [rest]
+            yield rest
 
     def _copy(self, source: IO[bytes]) -> Path:
         copy = tempfile.NamedTemporaryFile(prefix="freshrec-")  # noqa: SIM115 (it goes with this object)
@@ -132,3 +134,7 @@ def _failing_clearly() -> Iterator[None]:
         raise Unreadable(f"its compressed data is damaged or cut short ({error})") from None
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from None
+
+
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    return chain.from_iterable(block.split("\n") for block in blocks)

@@ -27,6 +27,7 @@ class Times:
         self._shown: dict[str, str] = {}  # an example of each kind of evidence
 
     def survey(self, column: pl.Series) -> None:
+        column = column.filter(~column.str.contains(r"^[0-9]{4}[0-9-][0-9]{2}[0-9-]"))  # Unix, or ISO 8601
         numbers = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         words = column.filter(numbers.is_null())
         parts = words.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)

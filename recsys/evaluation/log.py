@@ -8,6 +8,7 @@ import numpy as np
 from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.records.entries import Batch
+from recsys.records.types import type_weights
 from recsys.state.admission import admitted
 from recsys.state.log import EventLog
 from recsys.state.state import State
@@ -81,7 +82,8 @@ class Log:
         return self.choices[np.sort(np.unique(self.pairs[self.choices], return_index=True)[1])]
 
     def unknown_types(self) -> list[str]:
-        return list(self._typed().confidences.unknown_types())
+        known = type_weights(self.config.weights)
+        return [name for name in self.types if name not in known]
 
     def start(self) -> State:
         """A state that holds the catalogue and no events."""

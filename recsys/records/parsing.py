@@ -164,7 +164,7 @@ def check_event(
         user,
         item,
         name,
-        None if time is None else parse_time(time),
+        time if time is None or (type(time) is int and 10**14 <= time < 10**17) else parse_time(time),
         None if rating is None else parse_rating(rating),
         None if event_id is None or event_id == "" else parse_id(event_id, "id"),
         None if request is None or request == "" else parse_id(request, "request"),

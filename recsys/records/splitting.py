@@ -34,7 +34,7 @@ def split_records(message: bytes) -> list[Any]:
     try:
         records = _decode_array(message) if message.startswith(b"[") else [check_json(message)]
     except UNREADABLE:
-        records = _split_leniently(message) or [line for line in message.splitlines() if line.strip()]
+        records = _split_leniently(message) or list(filter(bytes.strip, message.splitlines()))
     if len(records) > MAX_MESSAGE_RECORDS:
         raise TooLarge(f"more than {MAX_MESSAGE_RECORDS:,} records at once: send smaller batches")
     return records

@@ -1,6 +1,8 @@
 """The `id` and `request` of the events that have one."""
 
 from array import array
+from collections.abc import Iterable
+from itertools import accumulate, islice
 
 import msgspec
 import numpy as np
@@ -15,10 +17,12 @@ class Notes:
         self.text = bytearray(text)
         self.ends = array("q", b"" if ends is None else ends.astype(np.int64).tobytes())
 
-    def add(self, note: Note) -> int:
-        self.text += msgspec.msgpack.encode(note)
-        self.ends.append(len(self.text))
-        return len(self.ends) - 1
+    def add(self, notes: Iterable[Note]) -> Array:
+        """Returns their numbers."""
+        first, encoded = len(self.ends), list(map(msgspec.msgpack.encode, notes))
+        self.ends.extend(islice(accumulate(map(len, encoded), initial=len(self.text)), 1, None))
+        self.text += b"".join(encoded)
+        return np.arange(first, len(self.ends))
 
     def __getitem__(self, number: int) -> Note:
         if number < 0:

@@ -157,7 +157,9 @@ class State:
             rows["basis"][list(events.ids)] = EVENT_ID
             rows["stamp"][list(events.ids)] = _digests(list(events.ids.values()))
         if noted := sorted(events.ids.keys() | events.requests.keys()):
-            rows["note"][noted] = [self.notes.add((events.ids.get(k), events.requests.get(k))) for k in noted]
+            rows["note"][noted] = self.notes.add(
+                zip(map(events.ids.get, noted), map(events.requests.get, noted), strict=True)
+            )
         return rows
 
     def _by_recency(self, user: int, pairs: Array | None) -> Array:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import islice
 
 import numpy as np
@@ -25,6 +26,8 @@ _QUIET_SECONDS = 0.03  # without an entry, after which background work may take 
 _ACTIVE = 10_000  # users and items that get a new model at once; the sweep reaches the rest
 _AFTER_ERASURE = 1_000  # users who share most lately with an erased one, and those of as many latest events
 _HEAVY_PAIRS = 5_000  # a user with more, such as a bot, is ranked in spare time only
+# While a bulk load goes on, its lists would only be touched again. Live events keep their fast lane.
+_BULK_EVENTS, _BULK_PAUSE_SECONDS = 5_000, 0.25
 _NAMES_AT_ONCE = 512
 _SWEEP_PAUSE_SECONDS = 1.0
 _NEVER = 2**62
@@ -42,7 +45,7 @@ class Publisher:
         self._state = engine.state
         self._lister = Lister(engine, self._journal)
         self._position = position
-        self._noted_at = 0.0
+        self._noted_at = self._loading_until = 0.0
         self._users, self._items = Backlog(position), Backlog(position)
         self._heavy_users = Backlog(position)
         self._renamed: dict[str, int] = {}  # ids whose keys must go or point elsewhere, with since when
@@ -59,6 +62,7 @@ class Publisher:
             Duty(),
             Duty(),
         )
+        self._users_duty = Duty()
         self._reserve()
 
     @property
@@ -79,6 +83,8 @@ class Publisher:
         first, self._position, self._noted_at = self._position + 1, position, time.monotonic()
         self._is_swept = False
         self._reserve()
+        if len(touched.users) >= _BULK_EVENTS:
+            self._loading_until = self._noted_at + _BULK_PAUSE_SECONDS
         for name in touched.renamed:
             self._renamed.setdefault(name, first)
         heavy = self._state.pairs_of.rows["size"][touched.users] > _HEAVY_PAIRS
@@ -115,7 +121,8 @@ class Publisher:
 
     def step(self) -> bool:
         """Returns whether there was anything to do."""
-        quiet = time.monotonic() - self._noted_at > _QUIET_SECONDS
+        loading = time.monotonic() < self._loading_until
+        quiet = time.monotonic() - self._noted_at > _QUIET_SECONDS and not loading
         if self._pages is not None and self.shares.held[COMMON_SHARE]:
             for values in self._lister.catalog(self._pages):
                 self.shares.write(values)
@@ -125,8 +132,12 @@ class Publisher:
             self.shares.write(self._lister.pointers(names))
             for name in names:
                 del self._renamed[name]
-        users = np.append(self._users.take_hurried(64), self._users.take(128 if quiet else 8))
-        worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
+        resting = loading and not self._users_duty.is_due(0.1)
+        users = np.append(
+            self._users.take_hurried(64), self._users.take(0 if resting else 128 if quiet else 8)
+        )
+        with nullcontext() if resting else self._users_duty.running():
+            worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
         behind = self._users.is_hurried  # rankings come first while live events wait for theirs
         if quiet or self._heavy_duty.is_due(0.02):
             with self._heavy_duty.running():

@@ -162,7 +162,9 @@ def test_what_is_in_doubt_is_refused_with_the_option_that_settles_it(write, cont
     assert not cure or read_events(write(content), **cure) == EVENTS
 
 
-def test_the_last_of_many_rows_settles_the_day_and_lines_are_counted_throughout(write):
+@pytest.mark.parametrize("memory", [0, 10**9])
+def test_the_last_of_many_rows_settles_the_day_and_lines_are_counted_throughout(write, monkeypatch, memory):
+    monkeypatch.setattr("freshrec.files.events._KEPT_BYTES", memory)
     rows = "u,i,03/04/2026\n" * 150_000
     path = write(f'Title\nuser,item,time\n{rows}u,"two\nlines",04/04/2026\n{rows}u,i,soon\nu,i,04/13/2026')
     chunks = list(RecordFile(path, "events").chunks())
