@@ -9,8 +9,9 @@ import numpy as np
 import redis
 
 from benchmarks.report import BenchmarkError, Figure
-from benchmarks.rig import Program, Rig
+from benchmarks.rig import PATIENCE, Program, Rig
 from benchmarks.synthetic import item_id, user_id
+from freshrec import Client
 from ops.server import HOST, free_port, require
 
 SCRIPT = Path(__file__).with_name("paths.lua")
@@ -40,25 +41,55 @@ def baseline(rig: Rig) -> float:
 def measure(rig: Rig, baseline: float) -> list[Figure]:
     users = [f"/v1/recommendations?user={user_id(user)}" for user in _draw(rig, rig.history.users)]
     items = [f"/v1/similar?item={item_id(item)}" for item in _draw(rig, rig.history.items)]
-    return [
+    figures = [
         Figure(f"Lookups, {name}", _rate(rig, rig.trained.url, paths), "requests/s", baseline, AGAINST)
         for name, paths in [("a user's recommendations", users), ("similar items", items)]
     ]
+    return figures + [
+        Figure(f"Lookups, {name}", _rate(rig, rig.trained.url, paths, SECONDS // 2), "requests/s")
+        for name, paths in _other_calls(rig, users[: DRAWS // 10]).items()
+    ]
+
+
+def _other_calls(rig: Rig, users: list[str]) -> dict[str, list[str]]:
+    client, size = Client(rig.trained.url), int(rig.history.items.max()) + 1
+    client.wait(client.send_items({"item": item_id(k), "price": k % 1000} for k in range(size)), PATIENCE)
+    items = [f"&item={item_id(item)}" for item in _draw(rig, rig.history.items)]
+    cursor = client.trending(n=10).cursor
+    return {
+        "with details": [f"{path}&details=true" for path in users],
+        "a filter that half pass": [f"{path}&where=price<500" for path in users],
+        "a filter that 1 in 500 pass, by a worker": [f"{path}&where=price<2" for path in users],
+        "a second page": [f"{path}&cursor={cursor}" for path in users],
+        "a placement with boosts, a cap and variants": [f"{path}&placement=home" for path in users],
+        "a basket of three": [
+            f"/v1/recommendations?by=bought{''.join(items[k : k + 3])}" for k in range(len(users))
+        ],
+        "a user's basket, by a worker": [path + item for path, item in zip(users, items, strict=False)],
+        "rank 50 items": [
+            path.replace("recommendations", "rank") + "".join(items[k : k + 50])
+            for k, path in enumerate(users)
+        ],
+        "explain": [
+            path.replace("recommendations", "explain") + item
+            for path, item in zip(users, items, strict=False)
+        ],
+    }
 
 
 def _draw(rig: Rig, numbers: np.ndarray) -> list[int]:
     return rig.rng.choice(np.unique(numbers), DRAWS).tolist()
 
 
-def _rate(rig: Rig, url: str, paths: list[str]) -> float:
+def _rate(rig: Rig, url: str, paths: list[str], seconds: int = SECONDS) -> float:
     # wrk sees only statuses, and empty lists would be quick to serve.
     sample = httpx.get(url + paths[0], trust_env=False)
-    if sample.status_code != 200 or not sample.json()["items"]:
+    if sample.status_code != 200 or not sample.json().get("items", True):
         raise BenchmarkError(f"{paths[0]} answered {sample.status_code}: {sample.text}")
     file = rig.directory / "paths.txt"
     file.write_text("\n".join(paths))
     _wrk(url, file, WARM_UP_SECONDS)
-    return _wrk(url, file, SECONDS)
+    return _wrk(url, file, seconds)
 
 
 def _wrk(url: str, paths: Path, seconds: int) -> float:

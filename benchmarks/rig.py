@@ -1,5 +1,6 @@
 """The servers and data that the benchmarks share, each made when it is first needed."""
 
+import json
 import os
 import subprocess
 import sys
@@ -25,6 +26,8 @@ EVENTS_TOPIC = f"{NAMESPACE}.events"
 PARTITIONS = 8
 HISTORY_SECONDS = 30 * 86_400
 NO_SCHEDULED_TRAINING = {"FRESHREC_TRAINING__AUTOMATIC": "false"}
+_HOME = {"boosts": [{"where": "price<100", "factor": 2}], "per_category": 3, "variants": {"a": {}, "b": {}}}
+PLACEMENTS = {"home": _HOME}
 PATIENCE = 3600.0  # seconds for any one step; the large size needs many minutes
 
 
@@ -91,7 +94,7 @@ class Rig(ExitStack):
         product = Product(
             *("--kafka", self.kafka.address, "--redis", self.redis.url),
             *("--namespace", NAMESPACE, "--data", self.directory / "freshrec"),
-            env=NO_SCHEDULED_TRAINING,
+            env=NO_SCHEDULED_TRAINING | {"FRESHREC_ENGINE__PLACEMENTS": json.dumps(PLACEMENTS)},
         )
         self.callback(product.close)
         return load(product, len(self.history), PATIENCE)

@@ -4,30 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from freshrec.client import Client, ServiceError
-    from freshrec.files.file import read_events, read_items, read_users
-    from freshrec.recommender import Recommender
-    from recsys.errors import FreshrecError
-
-__all__ = [
-    "Client",
-    "FreshrecError",
-    "Recommender",
-    "ServiceError",
-    "read_events",
-    "read_items",
-    "read_users",
-]
+    from freshrec.clients.awaiting import AsyncClient as AsyncClient
+    from freshrec.clients.blocking import Client as Client
+    from freshrec.clients.producer import Producer as Producer
+    from freshrec.clients.results import ServiceError as ServiceError
+    from freshrec.files.file import read_events as read_events
+    from freshrec.files.file import read_items as read_items
+    from freshrec.files.file import read_users as read_users
+    from freshrec.recommender import Recommender as Recommender
+    from recsys.errors import FreshrecError as FreshrecError
 
 _HOMES = {
-    "Client": "freshrec.client",
+    "AsyncClient": "freshrec.clients.awaiting",
+    "Client": "freshrec.clients.blocking",
     "FreshrecError": "recsys.errors",
+    "Producer": "freshrec.clients.producer",
     "Recommender": "freshrec.recommender",
-    "ServiceError": "freshrec.client",
+    "ServiceError": "freshrec.clients.results",
     "read_events": "freshrec.files.file",
     "read_items": "freshrec.files.file",
     "read_users": "freshrec.files.file",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from freshrec.client import Client
+from freshrec.clients.blocking import Client
 from recsys.errors import FreshrecError, NewerFormat
 from recsys.records.entries import Kind
 
@@ -24,7 +24,7 @@ PARTS: dict[str, Kind] = {
 
 def export(client: Client, folder: Path) -> Counter[str]:
     """Returns how many records each part holds."""
-    counts, lines = Counter[str](dict.fromkeys([*PARTS, "rejects"], 0)), client.export()
+    counts, lines = Counter[str](dict.fromkeys([*PARTS, "served", "rejects"], 0)), client.export()
     try:
         if folder.exists() and any(folder.iterdir()):
             raise FreshrecError(f"{folder} is not empty: name a new folder")

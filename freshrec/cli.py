@@ -17,7 +17,7 @@ from freshrec.files.options import Options
 from recsys.errors import FreshrecError
 
 if TYPE_CHECKING:
-    from freshrec.client import Client
+    from freshrec.clients.blocking import Client
     from freshrec.settings import Settings
 
 app = typer.Typer(
@@ -67,7 +67,7 @@ def _role(run: Callable[["Settings"], None]) -> None:
 @app.command()
 def demo(port: Port = None) -> None:
     """Run everything with simulated shop traffic. Nothing is kept."""
-    from freshrec.demo import run_demo
+    from freshrec.demo import PLACEMENTS, run_demo
     from freshrec.logs import start_logging
     from freshrec.serve import serve_all
     from freshrec.settings import load_settings
@@ -86,6 +86,7 @@ def demo(port: Port = None) -> None:
                 host="127.0.0.1",
                 keys={},
                 source=(),
+                placements=PLACEMENTS,
             ),
             run_demo,
         )
@@ -229,6 +230,15 @@ def status(url: Url = _URL, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def experiments(url: Url = _URL, as_json: AsJson = False) -> None:
+    """Show how each variant of each placement is doing."""
+    from freshrec.terminal import experiment_tables
+
+    report = _client(url).experiments()
+    print(json.dumps(report, indent=2) if as_json else "\n".join(experiment_tables(report)))
+
+
+@app.command()
 def rejects(
     retry: Annotated[bool, Option("--retry", help="Read them again, with today's mappings.")] = False,
     url: Url = _URL,
@@ -258,7 +268,7 @@ def verify(url: Url = _URL, as_json: AsJson = False) -> None:
 
 
 def _client(url: str) -> "Client":
-    from freshrec.client import Client
+    from freshrec.clients.blocking import Client
 
     return Client(url)
 

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from freshrec.backup import backup_files
-from freshrec.client import Client, Receipt, ServiceError
+from freshrec.clients.blocking import Client
+from freshrec.clients.results import Receipt, ServiceError
 from freshrec.files.file import Chunk, RecordFile
 from freshrec.files.options import Options
 from freshrec.terminal import printable

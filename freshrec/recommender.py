@@ -11,12 +11,13 @@ from threadpoolctl import ThreadpoolController
 
 from freshrec.encoding import to_json
 from freshrec.matrices import matrix_events
+from recsys.answering.explain import explain
 from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
 from recsys.records.entries import Batch, Kind
-from recsys.records.lists import Recommendation, list_query, short_score
+from recsys.records.lists import Explanation, ListQuery, Recommendation, list_query, short_score
 from recsys.records.parsing import BatchBuilder
 from recsys.records.types import unknown_type_warning
 from recsys.records.values import now, parse_id
@@ -85,7 +86,7 @@ class Recommender:
     def recommend(
         self, user: Id | None = None, n: int = 10, *, items: Iterable[Id] = (), **filters: Any
     ) -> list[Recommendation]:
-        """For a user, a basket (oldest first) or both. Takes `category`, `exclude`, `repeats`, `details`."""
+        """For a user, a basket (oldest first) or both. Takes the filters of the HTTP call."""
         return self._list("recommendations", user=user, item=items, n=n, **filters)
 
     def predict(self, users: Any, items: Any) -> Any:
@@ -103,15 +104,26 @@ class Recommender:
     def similar(self, item: Id, by: str = "related", n: int = 10, **filters: Any) -> list[Recommendation]:
         return self._list("similar", item=item, by=by, n=n, **filters)
 
+    def rank(self, user: Id, items: Iterable[Id], **filters: Any) -> list[Recommendation]:
+        return self._list("rank", user=user, item=items, **filters)
+
+    def explain(self, user: Id, item: Id, **filters: Any) -> Explanation:
+        return explain(self._engine, self._query("explain", {"user": user, "item": item} | filters), now())
+
     def trending(self, n: int = 10, *, segment: str | None = None, **filters: Any) -> list[Recommendation]:
         return self._list("trending", segment=segment, n=n, **filters)
 
-    def _list(self, kind: str, **parameters: Any) -> list[Recommendation]:
+    def _query(self, kind: str, parameters: dict[str, Any]) -> ListQuery:
         given = {name: value for name, value in parameters.items() if value is not None}
         try:
             query = list_query(kind, msgspec.json.decode(to_json(given)))
+            self._engine.placements.resolve(query)
         except (TypeError, ValueError) as error:
             raise FreshrecError(str(error)) from None
+        return query
+
+    def _list(self, kind: str, **parameters: Any) -> list[Recommendation]:
+        query = self._query(kind, parameters)
         with self._threads.limit(limits=1, user_api="blas"):  # on one query, its threads only wait
             return self._engine.answer(query, now()).items
 

@@ -104,7 +104,7 @@ def lookup(settings: Settings, backends: Backends, listener: socket.socket, stop
         backends.store,
         backends.journal,
         backends.source_lag,
-        LookupConfig(types, settings.keys, settings.source),
+        LookupConfig(types, settings.keys, settings.source, settings.engine.placements),
     )
     _calm_collector()
     server = uvicorn.Server(uvicorn.Config(app, **_SERVER))

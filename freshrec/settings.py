@@ -60,10 +60,17 @@ def load_settings(config: Path | None, **flags: Any) -> Settings:
     values = _from_file(config) if config else {}
     _add_environment(values, os.environ)
     values |= {name: value for name, value in flags.items() if value is not None}
+    if "placements" in values and isinstance(engine := values.setdefault("engine", {}), dict):
+        engine["placements"] = values.pop("placements")
     try:
         return msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
-        message = str(error).replace("Object contains unknown field", "unknown key").replace("`$.", "`")
+        message = (
+            str(error)
+            .replace("Object contains unknown field", "unknown key")
+            .replace("`$.", "`")
+            .replace("engine.placements", "placements")
+        )
         raise FreshrecError(f"bad setting: {message}") from None
 
 

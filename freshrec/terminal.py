@@ -43,3 +43,20 @@ def reject_groups(rejected: int, held: int, groups: list[dict[str, Any]]) -> Ite
     for group in groups:
         yield "\n" + printable(f"{group['count']:,} in {group['source']}: {group['reason']}")
         yield from (f"  {printable(example)}" for example in group["examples"])
+
+
+def experiment_tables(report: dict[str, Any]) -> Iterator[str]:
+    if not report:
+        yield "No placement in the settings has variants."
+    for placement, experiment in report.items():
+        yield f"{placement:20}{'Users':>10}{'Lists':>12}  {'Click-through':26}Conversion"
+        for variant, figures in experiment["variants"].items():
+            rates = [
+                "{:.1%} [{:.1%}, {:.1%}]".format(figures[name]["rate"], *figures[name]["interval"])
+                for name in ("click_through", "conversion")
+            ]
+            yield f"  {variant:18}{figures['users']:10,}{figures['lists']:12,}  {rates[0]:26}{rates[1]}"
+        for verdict in experiment["verdicts"]:
+            measure = verdict["measure"].replace("_", "-")
+            yield f"  {verdict['better']} is better than {verdict['than']} in {measure}."
+        yield "" if experiment["verdicts"] else "  No variant can be told from the first yet.\n"

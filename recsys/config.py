@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
+from recsys.records.placements import Placement, Placements
 from recsys.records.types import type_weights
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -29,8 +30,11 @@ class EngineConfig(Config, frozen=True, kw_only=True):
     candidates: Annotated[int, Meta(ge=20, le=5_000)] = 300
     ranker_questions: Count = 22_000
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    fatigue: Annotated[float, Meta(gt=0, le=1)] = 0.5  # for each showing of an item after the second
+    placements: dict[str, Placement] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        Placements(self.placements)
         type_weights(self.weights)
         if self.rating_scale and not self.rating_scale[0] < self.rating_scale[1]:
             raise ValueError("rating_scale must be [lowest, highest]")

@@ -1,30 +1,39 @@
 """State plus scorers. Workers and `Recommender` both run this. It reads no clock."""
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 
 import numpy as np
+from msgspec.structs import replace
 
+from recsys.answering.catalog import StateCatalog
+from recsys.answering.lists import Listing
+from recsys.answering.rank import rank_given
 from recsys.config import EngineConfig
 from recsys.errors import FreshrecError
 from recsys.kernel import Array
 from recsys.models.pairs import score_pairs
 from recsys.models.queries import item_queries, user_queries
+from recsys.models.scorer import Scorer
 from recsys.pipeline.lists import Lists
 from recsys.pipeline.pipeline import Pipeline
-from recsys.records.lists import Answer, ListQuery, Recommendation, proposing, short_score
-from recsys.records.values import iso
+from recsys.records.lists import Answer, ListQuery
+from recsys.records.placements import PLAIN, Placements
 from recsys.registry import (
     DEFAULT,
     RANKER,
     SEGMENT_TRENDING,
     SIMILARITIES,
     TRENDING,
+    Arrays,
     live_scorers,
     trained_scorers,
 )
 from recsys.state.state import State
 from recsys.training.model import Model
 
+NEWEST_LENGTH = 200
+_EXPLORED_USERS = 50
 _NOBODY = np.full(1, -1, np.int32)
 
 
@@ -39,11 +48,17 @@ class Engine:
         self.model: str | None = None  # what is loaded, which trails the state's if a file is unreadable
         self._live = live_scorers(self._config)
         self._scorers = self._live
-        self.pipeline = Pipeline(self._scorers, self._config)
+        self.placements = Placements(self._config.placements)
+        self.catalog = StateCatalog(state)
+        self.pipelines = self._pipelines(self._scorers, None)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.pipelines[""]
 
     def use(self, name: str | None, model: Model) -> None:
         scorers = self._live | trained_scorers(self._config, model.parts)
-        self.pipeline = Pipeline(scorers, self._config, model.parts.get(RANKER), self._helper)
+        self.pipelines = self._pipelines(scorers, model.parts.get(RANKER))
         self._scorers, self.model = scorers, name
 
     def available(self, time: int, categories: list[str] | None = None) -> Array:
@@ -81,40 +96,22 @@ class Engine:
             )
         return score_pairs(scorer, self.state, users, items)
 
+    def newest(self, allowed: Array) -> Array:
+        """The latest items to have been named, of those that few users have."""
+        is_new = allowed & (self.state.graph.diagonal[: len(allowed)] < _EXPLORED_USERS)
+        return np.flatnonzero(is_new)[: -NEWEST_LENGTH - 1 : -1]
+
+    def scorer(self, name: str) -> Scorer:
+        return self._scorers[name]
+
     def answer(self, query: ListQuery, now: int) -> Answer:
         """The exact answer, from everything applied so far."""
-        allowed = self.available(now, query.category)
-        allowed[self.state.items.known(query.exclude)] = False
-        lists = self._lists(query, allowed) if len(allowed) else None
-        return Answer(self._entries(lists, query) if lists else [], self.model, iso(now))
+        return rank_given(self, query, now) if query.kind == "rank" else Listing(self, query, now).answer()
 
-    def _lists(self, query: ListQuery, allowed: Array) -> Lists:
-        state = self.state
-        items, user = (
-            state.items.known(query.items),
-            state.users.find(query.user and state.identities.account(query.user)),
-        )
-        if query.kind == "similar":
-            return self.similar(items, query.by, allowed, query.n)
-        if user < 0 and not len(items):
-            segment = state.catalog.segments.find(query.segment)
-            return self.trending(segment if segment >= 0 else None, allowed, query.n)
-        allowed[items] = False  # a basket is never recommended to itself, even with repeats
-        queries = user_queries(state, np.array([user]), allowed, basket=items)
-        return self.pipeline.rank(state, queries, at_least=query.n)
-
-    def _entries(self, lists: Lists, query: ListQuery) -> list[Recommendation]:
-        if not len(lists.items):
-            return []
-        entries = []
-        shown = (lists.items[0] >= 0) & (query.repeats | ~lists.own[0])
-        for place in shown.nonzero()[0][: query.n].tolist():
-            item = int(lists.items[0, place])
-            score, source = short_score(lists.scores[0, place]), lists.sources[lists.labels[0, place]]
-            entry = Recommendation(self.state.items.names[item], score, source)
-            if query.kind == "candidates":
-                entry.sources = proposing(lists.sources, int(lists.proposers[0, place]))
-            if query.details:
-                entry.attributes = self.state.catalog.items[item]
-            entries.append(entry)
-        return entries
+    def _pipelines(self, scorers: Mapping[str, Scorer], ranker: Arrays | None) -> dict[str, Pipeline]:
+        """The usual one under the empty name, and one for each other `ranking` of the placements."""
+        config, pipelines = self._config, {}
+        for name, rules in {arm.ranking: arm.rules for arm in (PLAIN, *self.placements.arms)}.items():
+            chosen = replace(config, model=rules.model or (DEFAULT if rules.sources else config.model))
+            pipelines[name] = Pipeline(scorers, chosen, ranker, self._helper, rules.sources or ())
+        return pipelines

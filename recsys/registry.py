@@ -1,6 +1,6 @@
 """Every model by name. No other code branches on a model's name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from recsys.models.scorer import Scorer
 from recsys.models.sequence import Next, NextConfig, Session, SessionConfig
 from recsys.models.towers import Towers, TowersConfig
 from recsys.models.walk import Walk, WalkConfig
+from recsys.records.placements import Placements
 from recsys.state.state import State
 from recsys.training.als import train_als
 from recsys.training.linear import train_linear
@@ -46,6 +47,9 @@ class Spec:
     defaults: Config | None = None
     train: Trainer | None = None
     for_ratings: Mapping[str, Any] = field(default_factory=dict)  # options that make it predict ratings
+    reads_items: bool = (
+        True  # whether it scores by the user's items, one of which may then be named as a reason
+    )
 
 
 def _on_ratings(fit: Callable[[Ratings, Any], dict[str, Array]]) -> Trainer:
@@ -63,9 +67,9 @@ MODELS: dict[str, Spec] = {
     "lookalike": Spec(Lookalike, LookalikeConfig()),
     "content": Spec(Content),
     "category": Spec(Category),
-    "trending": Spec(Trending, TrendingConfig()),
-    "segment": Spec(Trending, TrendingConfig(by_segment=True)),
-    "popular": Spec(Popular),
+    "trending": Spec(Trending, TrendingConfig(), reads_items=False),
+    "segment": Spec(Trending, TrendingConfig(by_segment=True), reads_items=False),
+    "popular": Spec(Popular, reads_items=False),
     "again": Spec(Again),
     "als": Spec(Als, AlsConfig(), train_als),
     "two-tower": Spec(Towers, TowersConfig(), train_towers, {"loss": "squared"}),
@@ -75,8 +79,8 @@ MODELS: dict[str, Spec] = {
     "svdpp": Spec(BiasedFactors, SvdppConfig(), _on_ratings(fit_svdpp)),
     "nmf": Spec(BiasedFactors, NmfConfig(), _on_ratings(fit_nmf)),
     "svd": Spec(BiasedFactors, SvdConfig(), _on_ratings(fit_svd)),
-    "user-knn": Spec(Knn, KnnConfig(), _on_ratings(fit_knn)),
-    "item-knn": Spec(Knn, ItemKnnConfig(), _on_ratings(fit_knn)),
+    "user-knn": Spec(Knn, KnnConfig(), _on_ratings(fit_knn), reads_items=False),
+    "item-knn": Spec(Knn, ItemKnnConfig(), _on_ratings(fit_knn), reads_items=False),
 }
 
 DEFAULT = "default"  # the hybrid of all SOURCES
@@ -138,8 +142,27 @@ def sources(config: EngineConfig) -> list[Source]:
     return [Source(config.model, config.candidates, 1.0), *fillers]
 
 
+def sources_among(config: EngineConfig, names: Sequence[str]) -> list[Source]:
+    """Those share the candidates, and the fillers follow."""
+    weights, each = (
+        {source.model: source.weight for source in SOURCES},
+        max(config.candidates // len(names), 1),
+    )
+    chosen = [Source(name, each, weights.get(name, _ADDED_WEIGHT)) for name in dict.fromkeys(names)]
+    return chosen + [Source(name, 50, 1e-6) for name in (TRENDING, "again") if name not in names]
+
+
+def placed_models(config: EngineConfig) -> list[str]:
+    """All that the placements name."""
+    arms = Placements(config.placements).arms
+    return [name for arm in arms for name in arm.rules.sources or [arm.rules.model or ""] if name]
+
+
 def trained_models(config: EngineConfig) -> list[str]:
-    return [each.model for each in sources(config) if each.model in MODELS and MODELS[each.model].train]
+    names = [each.model for each in sources(config)] + placed_models(config)
+    if DEFAULT in names:
+        names += [each.model for each in sources(msgspec.structs.replace(config, model=DEFAULT))]
+    return [name for name in dict.fromkeys(names) if name in MODELS and MODELS[name].train]
 
 
 def needs_training(config: EngineConfig) -> bool:
@@ -182,11 +205,12 @@ def for_ratings(config: EngineConfig) -> EngineConfig:
 
 
 def check_models(config: EngineConfig) -> None:
-    for name in {*config.models, *config.sources} | ({config.model} - {DEFAULT}):
+    for name in {*config.models, *config.sources} | ({config.model, *placed_models(config)} - {DEFAULT}):
         model_config(name, config)
     if config.sources.get(TRENDING) == 0:
         raise FreshrecError(f"the source {TRENDING} fills short lists, so it needs at least one candidate")
-    if len(sources(config)) > MAX_SOURCES:
+    longest = max((len(arm.rules.sources or ()) + 2 for arm in Placements(config.placements).arms), default=0)
+    if max(len(sources(config)), longest) > MAX_SOURCES:
         raise FreshrecError(f"there can be {MAX_SOURCES} sources at most: give some others 0 candidates")
 
 

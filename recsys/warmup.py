@@ -20,10 +20,13 @@ def warm_up(config: EngineConfig) -> None:
     for step in range(3):
         rows = range(40 * step, 40 * step + 40)
         users, items = [f"u{k % 13}" for k in rows], [f"i{k % 11}" for k in rows]
-        state.apply([Batch(1000, events=Events(users, items, ["purchase"] * 40, list(rows)))])
+        state.apply(
+            [Batch(1000, events=Events(users, items, ["purchase"] * 39 + ["impression"], list(rows)))]
+        )
     state.apply([Batch(1000, changes=[Change("merge", "u12", b"", 0, into="u0")])])
     engine = Engine(state)
-    engine.rank(np.arange(2), engine.available(0), 0.0)
+    engine.rank(np.arange(12), engine.available(0), 0.0)
     engine.answer(ListQuery(kind="recommendations", user="u1", items=["i1"]), 0)
+    engine.answer(ListQuery(kind="rank", user="u1", items=["i1"]), 0)
     for by in SIMILARITIES:
         engine.similar(np.arange(2), by, engine.available(0), 5)

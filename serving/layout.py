@@ -11,6 +11,8 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
+from recsys.records.own import Own
+
 # Part of every share's record, so that a worker rebuilds what was written under another layout.
 LAYOUT_VERSION = 2
 SHARES = 64
@@ -26,6 +28,7 @@ STATUS: Key = (COMMON_SHARE, b"status")  # WorkerStatus
 CATALOG_HEAD: Key = (COMMON_SHARE, b"catalog")  # the digest of the index
 CATALOG_INDEX: Key = (COMMON_SHARE, b"catalog:index")  # CatalogIndex
 TRENDING: Key = (COMMON_SHARE, b"trending")  # Published
+NEWEST: Key = (COMMON_SHARE, b"newest")  # Published
 WORKERS_MAILBOX, TRAINER_MAILBOX = "workers", "trainer"
 
 
@@ -76,7 +79,6 @@ def reply_mailbox(process: str) -> str:
 # One entry of a list, for `struct` and for NumPy. The label is an index into the list's sources.
 ENTRY = struct.Struct("<IfBH")
 ENTRY_FIELDS = [("item", "<u4"), ("score", "<f4"), ("label", "u1"), ("proposers", "<u2")]
-OWN = 0x80  # added to the label of an item that the user already has
 
 
 class Published(Struct, array_like=True, gc=False):
@@ -86,6 +88,8 @@ class Published(Struct, array_like=True, gc=False):
     sources: tuple[str, ...]
     complete: bool  # no other item could have been listed
     entries: bytes
+    own: Own | None = None  # of a user, as is the next
+    others: dict[str, "Published"] = {}
 
 
 class CatalogPage(Struct, array_like=True):
@@ -94,6 +98,7 @@ class CatalogPage(Struct, array_like=True):
     ids: list[str]
     gone_at: list[int]
     attributes: list[bytes]
+    groups: dict[int, str] = {}
 
 
 class CatalogIndex(Struct):
@@ -110,6 +115,7 @@ class ShareRecord(Struct):
     time: int
     lists: int = 0  # that this worker has written, in all its shares
     messages: int = 0  # and that it has taken from Kafka
+    settings: str = ""  # a digest of those that shape the lists
     layout: int = LAYOUT_VERSION
 
 

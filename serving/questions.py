@@ -37,6 +37,10 @@ class Rejects(Struct, tag=True):
     after: int | None  # a page of them, or else their summary
 
 
+class Experiments(Struct, tag=True):
+    pass
+
+
 class Items(Struct, tag=True):
     pass
 
@@ -57,7 +61,7 @@ class Rollback(Struct, tag=True):
     to: str | None
 
 
-Subject = List | Profile | Verify | Export | Rejects | Items | Ping | Train | Models | Rollback
+Subject = List | Profile | Verify | Export | Rejects | Experiments | Items | Ping | Train | Models | Rollback
 
 
 class Question(Struct):

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from recsys.answering.explain import explain
 from recsys.audit import Audit
 from recsys.errors import Unavailable
 from recsys.records.values import SECOND, now
@@ -54,6 +55,10 @@ class Answerer:
 
     def _answer(self, question: Question) -> None:
         match question.subject:
+            case questions.List(query) if query.kind == "explain":
+                self._reply(question, lambda: explain(self._replica.engine, query, now()))
+            case questions.Experiments():
+                self._reply(question, self._replica.state.experiments.report)
             case questions.List(query):
                 self._reply(question, lambda: self._replica.engine.answer(query, now()))
             case questions.Profile(user):

@@ -1,5 +1,7 @@
 """The metrics of the worker and the trainer."""
 
+from typing import Any
+
 from prometheus_client import Counter, Gauge, Histogram
 
 
@@ -8,8 +10,8 @@ def _counter(name: str, meaning: str, label: str, values: tuple[str, ...]) -> di
     return {value: counter.labels(value) for value in values}
 
 
-def _gauge(name: str, meaning: str) -> Gauge:
-    return Gauge(name, meaning, multiprocess_mode="mostrecent")
+def _gauge(name: str, meaning: str, labels: tuple[str, ...] = ()) -> Gauge:
+    return Gauge(name, meaning, labels, multiprocess_mode="mostrecent")
 
 
 RECORDS = _counter(
@@ -33,3 +35,28 @@ ITEMS = _gauge("freshrec_items", "Items known.")
 UNPUBLISHED = _gauge("freshrec_unpublished_lists", "Lists that events touched and that wait to be published.")
 TRAINING_SECONDS = _gauge("freshrec_training_seconds", "How long the latest training run took.")
 QUESTION_SECONDS = Histogram("freshrec_question_seconds", "Time that a worker took to compute an answer.")
+
+_ARM = ("placement", "variant")  # both come from the settings
+_EXPERIMENT_COUNTS = {
+    "users": _gauge("freshrec_experiment_users", "Users who were served a variant.", _ARM),
+    "lists": _gauge("freshrec_experiment_lists", "Lists of a variant that were served.", _ARM),
+}
+_EXPERIMENT_RATES = {
+    "click_through": _gauge(
+        "freshrec_experiment_click_through", "The share of lists that led to a choice.", (*_ARM, "bound")
+    ),
+    "conversion": _gauge(
+        "freshrec_experiment_conversion", "The share of users who bought from a list.", (*_ARM, "bound")
+    ),
+}
+
+
+def show_experiments(report: dict[str, Any]) -> None:
+    for placement, experiment in report.items():
+        for variant, figures in experiment["variants"].items():
+            for name, gauge in _EXPERIMENT_COUNTS.items():
+                gauge.labels(placement, variant).set(figures[name])
+            for name, gauge in _EXPERIMENT_RATES.items():
+                values = figures[name]["rate"], *figures[name]["interval"]
+                for bound, value in zip(("estimate", "low", "high"), values, strict=True):
+                    gauge.labels(placement, variant, bound).set(value)

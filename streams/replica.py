@@ -128,6 +128,7 @@ class Replica:
         metrics.EVENTS.set(state.log.held)
         metrics.USERS.set(len(state.users) - state.users.forgotten)
         metrics.EXPIRED.set(state.expired)
+        metrics.show_experiments(state.experiments.report())
         metrics.ITEMS.set(len(state.items))
         metrics.UNKNOWN_TYPE_EVENTS.set(sum(unknown.values()))
         return WorkerStatus(

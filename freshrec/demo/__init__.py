@@ -1,5 +1,6 @@
-"""A simulated shop, to show the service at work without any data of one's own."""
+"""A simulated shop, for `freshrec demo`."""
 
+from freshrec.demo.shop import PLACEMENTS
 from freshrec.demo.show import run_demo
 
-__all__ = ["run_demo"]
+__all__ = ["PLACEMENTS", "run_demo"]

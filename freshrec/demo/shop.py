@@ -58,6 +58,7 @@ COUNTRIES = {
     "JP": (2, "office"),
     "NL": (1, "cycling"),
 }
+PLACEMENTS = {"home": {"variants": {"personal": {}, "best-sellers": {"model": "popular"}}}}
 NAMES = (
     "Ada", "Amir", "Ana", "Ben", "Chloe", "Dev", "Elif", "Emma", "Finn", "Hana", "Ines", "Jonas",
     "Kai", "Lena", "Leo", "Mei", "Nia", "Noah", "Omar", "Priya", "Rosa", "Sam", "Yuki", "Zoe",

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from itertools import count
 
-from freshrec.client import Client, Ranking, ServiceError
+from freshrec.clients.blocking import Client
+from freshrec.clients.results import Ranking, ServiceError
 from freshrec.demo.shop import Product, Shop
 from freshrec.demo.traffic import Traffic
 
@@ -20,7 +21,7 @@ RETRY_SECONDS = 1.0
 
 def run_demo(url: str, stop: threading.Event) -> None:
     """Load the shop into the service at `url`, then keep it busy until `stop` is set."""
-    with Client(url, timeout=10.0) as client:
+    with Client(url, timeout=10.0, retries=0) as client:
         show = Show(client, stop)
         _say("This shop is simulated: its products, shoppers and their behaviour are all invented.")
         show.ride_out(show.load)
@@ -80,10 +81,29 @@ class Show:
         next_vignette = time.monotonic()
         while not self.stop.wait(TICK_SECONDS):
             self.client.send(self.traffic.live(time.time(), round(EVENTS_PER_SECOND * TICK_SECONDS)))
+            self._visit_home_page()
             self._complaint = ""
             if time.monotonic() >= next_vignette:
                 (self._regular if next(self._vignettes) % 2 else self._newcomer)()
                 next_vignette = time.monotonic() + VIGNETTE_SECONDS
+
+    def _visit_home_page(self) -> None:
+        """A shopper is likelier to click, and then to buy, in a department that they like."""
+        shopper = self._rng.choice(self.shop.shoppers)
+        page = self.client.recommend(shopper.id, n=4, placement="home")
+        liked = [
+            each.item
+            for each in page
+            if each.item in self.shop.by_id and self.shop.by_id[each.item].department in shopper.tastes
+        ]
+        if liked and self._rng.random() < 0.4:
+            click = {
+                "user": shopper.id,
+                "item": self._rng.choice(liked),
+                "type": "click",
+                "request": page.request,
+            }
+            self.client.send([click, click | {"type": "purchase"}][: 1 + (self._rng.random() < 0.2)])
 
     # Lists also move with other people's events, so each vignette waits for
     # a change that only its own event can cause.

@@ -1,5 +1,6 @@
 """The one feature function, for training and for serving. A model finds its features by name."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,14 @@ from recsys.state.state import State
 class Features(NamedTuple):
     opinions: Signals  # higher is better, so each is also given relative to the best candidate's
     context: Signals
+
+    def without(self, source: str) -> "Features":
+        return Features(
+            *(
+                {name: each for name, each in part.items() if re.split("[: ]", name)[0] != source}
+                for part in self
+            )
+        )
 
 
 def features(state: State, queries: Queries, items: Array, scorers: Mapping[str, Scorer]) -> Features:

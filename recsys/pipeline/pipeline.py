@@ -1,6 +1,6 @@
 """Retrieval, then ranking: what turns a batch of queries into recommendations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 
 import numpy as np
@@ -10,11 +10,12 @@ from recsys.kernel import Array
 from recsys.models.queries import Queries
 from recsys.models.scorer import Scorer
 from recsys.pipeline.blend import blend
+from recsys.pipeline.fatigue import fatigue
 from recsys.pipeline.features import Features, features
 from recsys.pipeline.lists import Lists
 from recsys.pipeline.ranker import Ranker
 from recsys.pipeline.retrieval import Candidates, retrieve
-from recsys.registry import TRENDING, sources
+from recsys.registry import TRENDING, predicts_ratings, sources, sources_among
 from recsys.state.state import State
 
 
@@ -25,15 +26,28 @@ class Pipeline:
         config: EngineConfig,
         ranker: Mapping[str, Array] | None = None,
         helper: Executor | None = None,
+        only: Sequence[str] = (),
     ) -> None:
+        """With `only`, those sources alone propose, though the ranker still hears them all."""
         self._helper = helper
-        self._sources = [source for source in sources(config) if source.model in scorers]
+        self._sources = [
+            each
+            for each in (sources_among(config, only) if only else sources(config))
+            if each.model in scorers
+        ]
         self._names = tuple(source.model for source in self._sources)
         self._scorers = {name: scorers[name] for name in self._names}
-        self._informants = {each.model: scorers[each.model] for each in self._sources if each.informs_ranker}
+        self._informants = {
+            each.model: scorers[each.model]
+            for each in sources(config)
+            if each.informs_ranker and each.model in scorers
+        }
         self._weights = np.array([source.weight for source in self._sources])
-        self._alone = scorers.get(config.model)
+        self._alone = None if only else scorers.get(config.model)
         self._ranker = Ranker(ranker) if ranker and not self._alone else None
+        leading = [config.model] if self._alone else only
+        self._leaders = sum(1 << place for place, name in enumerate(self._names) if name in leading)
+        self._fatigue = 1.0 if predicts_ratings(config) else config.fatigue
 
     def retrieve(self, state: State, queries: Queries, at_least: int = 0) -> tuple[Candidates, Array]:
         """The candidates, and for each query whether they are all there could be."""
@@ -49,20 +63,64 @@ class Pipeline:
 
     def blend(self, state: State, queries: Queries, found: Candidates) -> tuple[Array, Array]:
         """The fixed blend's scores, and for each candidate the source that did most for it."""
-        scores = np.array([scorer.score(state, queries, found.items) for scorer in self._scorers.values()])
-        return blend(scores, self._weights, *found)
+        return blend(self._opinions(state, queries, found), self._weights, *found)
 
     def rank(self, state: State, queries: Queries, at_least: int = 0) -> Lists:
         """Every candidate, in order. There are `at_least` new items, if that many have been chosen at all."""
         found, complete = self.retrieve(state, queries, at_least)
+        totals, labels = self._score(state, queries, found)
+        keys = np.where(found.items < 0, np.inf, -totals)
+        # Fillers come after all that the chosen sources proposed, whatever their scores.
+        is_filler = (found.proposers & self._leaders) == 0 if self._leaders else None
+        places = np.argsort(keys, kind="stable") if is_filler is None else np.lexsort((keys, is_filler))
+        order = np.arange(len(queries))[:, None], places
+        items, proposers, own = (column[order] for column in found)
+        return Lists(items, totals[order], labels[order], proposers, own, complete, self._names)
+
+    def score_given(self, state: State, queries: Queries, items: Array) -> list[tuple[int, float, str]]:
+        """For one query: those of the items that some source has an opinion of, with score and source."""
+        given = Candidates(
+            items[None], np.full((1, len(items)), 2**16 - 1, np.uint16), np.isin(items, queries.items)[None]
+        )
+        has_signal = np.abs(self._opinions(state, queries, given)).max(axis=0)[0]
+        totals, labels = self._score(state, queries, given)
+        return [(items[k], totals[0, k], self._names[labels[0, k]]) for k in np.flatnonzero(has_signal)]
+
+    def influence(self, state: State, queries: Queries, item: int) -> tuple[str, dict[str, float]]:
+        """What ranked one query's candidate, and how much of its score would go without each source."""
+        found = self.retrieve(state, queries)[0]
+        place = int(np.flatnonzero(found.items[0] == item)[0])
+        if self._alone:
+            return self._names[0], {self._names[0]: 1.0}
+        if self._ranker:
+            kind, known = "ranker", self.features(state, queries, found)
+            full = self._ranker.score(known, found)
+            names = [*self._informants, "trend", "segment"]
+            without = [self._ranker.score(known.without(name), found) for name in names]
+        else:
+            kind, names, opinions = "blend", list(self._names), self._opinions(state, queries, found)
+            full = blend(opinions, self._weights, *found)[0]
+            without = [
+                blend(opinions, self._weights * (np.arange(len(names)) != k), *found)[0]
+                for k in range(len(names))
+            ]
+        shares = {
+            name: float(1 - each[0, place] / max(full[0, place], 1e-30))
+            for name, each in zip(names, without, strict=True)
+        }
+        if (factors := fatigue(state, queries.users, found.items, self._fatigue)) is not None:
+            shares["fatigue"] = float(1 - 1 / max(factors[0, place], 1e-6))
+        return kind, shares
+
+    def _opinions(self, state: State, queries: Queries, found: Candidates) -> Array:
+        return np.array([scorer.score(state, queries, found.items) for scorer in self._scorers.values()])
+
+    def _score(self, state: State, queries: Queries, found: Candidates) -> tuple[Array, Array]:
         totals, labels = self.blend(state, queries, found)
         if self._alone:
             totals = self._alone.score(state, queries, found.items).astype(np.float32)
         elif self._ranker:
             totals = self._ranker.score(self.features(state, queries, found), found)
-        keys = np.where(found.items < 0, np.inf, -totals)
-        # Fillers come after all that a lone model proposed, whatever it would score them.
-        places = np.lexsort((keys, ~found.proposers & 1)) if self._alone else np.argsort(keys, kind="stable")
-        order = np.arange(len(queries))[:, None], places
-        items, proposers, own = (column[order] for column in found)
-        return Lists(items, totals[order], labels[order], proposers, own, complete, self._names)
+        if (factors := fatigue(state, queries.users, found.items, self._fatigue)) is not None:
+            totals = np.where(totals > 0, totals * factors, totals * (2 - factors))
+        return totals, labels

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from recsys.config import Config
 from recsys.records.names import EVENT_FIELDS, recognise
 from recsys.records.presets import PRESETS
 from recsys.records.values import parse_time
@@ -18,7 +17,7 @@ Record = dict[str, Any]
 Place = dict[str, Any]  # for each array on the way to an item, the element that holds it
 
 
-class FieldMap(Config, frozen=True, kw_only=True, omit_defaults=True):
+class FieldMap(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """A field with no path is looked for under its common names."""
 
     preset: Literal["segment", "ga4", "personalize"] | None = None
@@ -31,10 +30,10 @@ class FieldMap(Config, frozen=True, kw_only=True, omit_defaults=True):
     rating: Paths = None
     id: Paths = None
     request: Paths = None
-    types: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    types: dict[str, str] = {}
     other_types: Literal["keep", "skip"] | None = None
     default_type: str | None = None
-    empty: list[str] = []  # noqa: RUF012 (values that stand for none)
+    empty: list[str] = []
 
     def options(self) -> Record:
         """Its own, over its preset's."""
@@ -118,7 +117,7 @@ class Mapper:
     def first(self, record: Record, paths: list[str], place: Place) -> Any:
         for path in paths:
             array, _, rest = path.rpartition("[]")
-            value = _follow(place.get(array) if array else record, rest)
+            value = follow(place.get(array) if array else record, rest)
             if value not in self.empty:
                 return value
         return None
@@ -165,7 +164,7 @@ def _find_keys(names: tuple[str, ...]) -> list[tuple[str, str]]:
 _remembered_keys = lru_cache(maxsize=256)(_find_keys)
 
 
-def _follow(value: Any, path: str) -> Any:
+def follow(value: Any, path: str) -> Any:
     """A name that has dots in it is tried whole first."""
     path = path.removeprefix(".")
     while path and isinstance(value, dict):
@@ -177,7 +176,7 @@ def _follow(value: Any, path: str) -> Any:
 
 
 def _expand(value: Any, arrays: list[str], prefix: str, place: Place) -> Iterator[Place]:
-    elements = _follow(value, arrays[0]) if arrays else None
+    elements = follow(value, arrays[0]) if arrays else None
     if not (elements and isinstance(elements, list)):
         yield place
         return

@@ -48,5 +48,9 @@ def type_weights(configured: Mapping[str, float]) -> dict[str, float]:
     return {spelling: families[family] for spelling, family in _FAMILY.items()} | own
 
 
+def family(name: str) -> str:
+    return _FAMILY.get(name.lower(), name.lower())
+
+
 def unknown_type_warning(name: str) -> str:
     return f"unknown event type {name!r} is stored with weight 0: give it one under [engine.weights]"

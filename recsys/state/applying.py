@@ -15,6 +15,8 @@ from recsys.state.log import EVENT, EVENT_ID
 if TYPE_CHECKING:
     from recsys.state.state import State
 
+_SERVED_DELAY = 60 * SECOND  # by which the count of a list may trail its serving
+
 
 class Touched(NamedTuple):
     users: Array
@@ -52,6 +54,9 @@ class Applying:
                     record = msgspec.json.encode({change.subject: change.id})
                     self._reject([Reject(str(error), record, 0, change.offset)])
         self._reject([reject for reject in batch.rejects if reject.offset > passed])
+        for user, arm, lists in batch.served:
+            if batch.arrival > (state.identities.erased_at(user) or 0) + _SERVED_DELAY:
+                state.experiments.serve(state.identities.account(user), arm, lists, batch.arrival // SECOND)
         state.skipped += sum(offset > passed for offset in batch.skipped)
         self._rows.append(state.number(admitted(batch, passed, state.identities), batch.arrival))
         if batch.origin:
@@ -116,6 +121,8 @@ class Applying:
             return
         self._renamed += moved
         account, (events, attributes) = state.identities.account(into), self._remove(guest)
+        for arm, served in state.experiments.remove(guest).items():
+            state.experiments.serve(account, arm, *served)
         if len(events):
             events["user"] = state.users.add([account])[0]
             self._rows.append(events)
@@ -128,6 +135,7 @@ class Applying:
         stated = events["stamp"][events["basis"] != EVENT_ID]  # a fast clock dates them after the erasure
         names = state.identities.erase(account, int(stated[stated <= time + CLOCK_SLACK].max(initial=time)))
         state.erasures += 1
+        state.experiments.remove(account)
         # Only an escaped or a plainly spelled id can be a mention, which spares reading most rejects closely.
         spellings = [b"\\", *(name.encode() for name in names)]
         for reject in [each for each in state.rejects if any(name in each.record for name in spellings)]:

@@ -46,6 +46,7 @@ class Catalog:
         self.changed: list[int] = []  # each item whose attributes changed, in order, for caches to follow
         self.withdrawn: dict[int, int] = {}  # when each unavailable item became so
         self.gone_at = np.zeros(0, np.int64)  # by item: from when it is withdrawn or expired
+        self.groups: dict[int, str] = {}
         self.segments = Ids()
         self.segment_of = np.zeros(0, np.int32)  # by user, or -1
         self._members: defaultdict[str, set[int]] = defaultdict(set)
@@ -66,6 +67,9 @@ class Catalog:
         for category in sorted(before.symmetric_difference(attributes.get("categories", ()))):
             self._members[category] ^= {item}
             self._member_arrays.pop(category, None)
+        self.groups.pop(item, None)
+        if "group" in attributes:
+            self.groups[item] = attributes["group"]
         if attributes.get("available", True):
             self.withdrawn.pop(item, None)
         else:

@@ -69,7 +69,12 @@ class Confidences:
         return self._types["effect"][events["type"]] == Effect.PURCHASE
 
     def are_impressions(self, events: Array) -> Array:
-        return np.isin(events["type"], self.type_ids.known(IMPRESSIONS))
+        return self.impression_types()[events["type"]]
+
+    def impression_types(self) -> Array:
+        shown = np.zeros(len(self.type_ids), np.bool_)
+        shown[self.type_ids.known(IMPRESSIONS)] = True
+        return shown
 
     def of(self, pairs: Array) -> tuple[Array, Array]:
         """The f and the liking, from LOWEST_LIKING to 1, of each numbered pair."""

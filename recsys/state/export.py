@@ -24,20 +24,23 @@ def user_profile(state: State, name: str) -> Record | None:
     """Of the account, if `name` is one of its aliases."""
     name = state.identities.account(name)
     user, aliases = state.users.find(name), state.identities.aliases_of(name)
+    served = {arm: lists for arm, (lists, _) in state.experiments.served_to(name).items()}
+    profile: Record = {
+        "user": name,
+        "aliases": aliases,
+        "served": served,
+        "attributes": {},
+        "events": [],
+        "items": [],
+    }
     if user < 0:
-        return (
-            {"user": name, "aliases": aliases, "attributes": {}, "events": [], "items": []}
-            if aliases
-            else None
-        )
+        return profile if aliases or served else None
     events = state.log.events[state.histories.all_of_user(state.log.events, user)]
     names = state.users.names, state.items.names, state.confidences.type_ids.names
     pairs = state.pairs_of[user]
     counts, _ = state.confidences.of(pairs)
     columns = state.log.pairs["item"][pairs], counts.tolist(), state.confidences.confidence(counts).tolist()
-    return {
-        "user": name,
-        "aliases": aliases,
+    return profile | {
         "attributes": state.catalog.users[user],
         "events": list(_events(events, events["time"], *names, state.notes)),
         "items": [
@@ -63,6 +66,11 @@ def export_pages(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
             # A stamp is the time by which a retry is known, and tells apart events that stated none.
             for times in [np.where(page["basis"] == EVENT_ID, page["time"], page["stamp"])]
             for record in _events(page, times, facts.users, facts.items, facts.types, notes)
+        ),
+        "served": (
+            {"user": user, "arm": arm, "lists": each[0]}
+            for user, arms in facts.served.items()
+            for arm, each in arms.items()
         ),
         "rejects": (
             {"reason": each.reason, "record": each.record.decode(errors="replace")} for each in facts.rejects

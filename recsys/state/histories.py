@@ -15,12 +15,12 @@ class Histories:
     def __init__(self) -> None:
         self.of_user = Ragged(STEP)  # choices: events with a weight above 0
         self.of_item = Ragged(STEP)
-        self._others_of_user = Ragged(STEP)  # impressions, refunds, dislikes and unknown types
+        self.others_of_user = Ragged(STEP)  # impressions, refunds, dislikes and unknown types
         self.changes = np.zeros(0, np.int64)  # by item: choices of it, or within REACH of one
 
     def reserve(self, users: int, items: int) -> None:
         self.of_user.reserve(users)
-        self._others_of_user.reserve(users)
+        self.others_of_user.reserve(users)
         self.of_item.reserve(items)
         self.changes = grown(self.changes, items)
 
@@ -29,17 +29,17 @@ class Histories:
         users, earliest = _insert(self.of_user, events, "user", "item", choices)
         _mark(self.of_user.rows, self.of_user.values, users, earliest, self.changes, marked)
         if len(others):
-            _insert(self._others_of_user, events, "user", "item", others)
+            _insert(self.others_of_user, events, "user", "item", others)
 
     def remove_user(self, user: int, marked: Array) -> None:
         items, counts = np.unique(self.of_user[user]["other"], return_counts=True)
         _remove_steps(self.of_item.rows, self.of_item.values, items, counts, user)
-        self.of_user.rows["size"][user] = self._others_of_user.rows["size"][user] = 0
+        self.of_user.rows["size"][user] = self.others_of_user.rows["size"][user] = 0
         self.changes[items] += counts
         marked[items] = True
 
     def all_of_user(self, events: Array, user: int) -> Array:
-        numbers = np.concatenate([self.of_user[user], self._others_of_user[user]])["event"]
+        numbers = np.concatenate([self.of_user[user], self.others_of_user[user]])["event"]
         return numbers[np.lexsort((numbers, events["time"][numbers]))]
 
 

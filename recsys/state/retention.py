@@ -53,6 +53,10 @@ def expired(snapshot: Snapshot, expiry: Expiry) -> Snapshot:
     left.events["arrived"][left.events["arrived"] == 0] = second
     facts = left.facts
     facts.described_at = {user: facts.described_at.get(user) or second for user in facts.user_attributes}
+    cutoff = expiry.arrived_before // SECOND
+    facts.served = {
+        user: arms for user, arms in facts.served.items() if max(each[1] for each in arms.values()) >= cutoff
+    }
     facts.expired += int((~events & ~snapshot.dead).sum())
     facts.expired_at = expiry.time
     return left

@@ -14,6 +14,7 @@ from recsys.archive import read_archive, write_archive
 from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.records.entries import Activation, Reject
+from recsys.state.experiments import Served
 from recsys.state.identities import Identities
 from recsys.state.log import EVENT
 from recsys.state.notes import Notes
@@ -47,6 +48,7 @@ class Facts(Struct):
     expired: int = 0
     expired_at: int = 0
     skipped: int = 0
+    served: Served = {}
 
 
 class Snapshot(NamedTuple):
@@ -72,6 +74,7 @@ class Snapshot(NamedTuple):
             watermarks=state.watermarks.copy(),
             rejected=state.rejects.total,
             skipped=state.skipped,
+            served=state.experiments.served(),
             rejects=list(state.rejects),
             activation=state.activation,
             described_at=state.catalog.described_at.copy(),
@@ -146,6 +149,9 @@ class Snapshot(NamedTuple):
         state.identities = Identities(facts.aliases.copy(), facts.erased.copy())
         state.watermarks, state.skipped = facts.watermarks.copy(), facts.skipped
         state.rejects = Rejects(facts.rejects, facts.rejected)
+        for name, arms in facts.served.items():
+            for arm, served in arms.items():
+                state.experiments.serve(name, arm, *served)
         state.activation = facts.activation
         state.erasures, state.expired, state.expired_at = facts.erasures, facts.expired, facts.expired_at
         state.log.reserve(len(events))

@@ -7,11 +7,13 @@ import numpy as np
 from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.records.entries import Activation, Batch, Entry, Events
+from recsys.records.placements import Placements
 from recsys.records.values import SECOND
 from recsys.state.applying import Applying, Touched
 from recsys.state.arrays import Ragged, grown
 from recsys.state.catalog import Catalog
 from recsys.state.confidences import Confidences
+from recsys.state.experiments import Experiments
 from recsys.state.graph import Graph
 from recsys.state.histories import Histories
 from recsys.state.identities import Identities
@@ -35,6 +37,7 @@ class State:
         self.purchases = Graph(self.log, config.max_items_per_user, self._by_recency)
         self.trends = Trends(config.trending_half_life_hours)
         self.catalog = Catalog(config.segment)
+        self.experiments = Experiments(Placements(config.placements).arms)
         self.identities = Identities({}, {})
         self.erasures = self.expired = self.expired_at = 0
         self.clock = 0  # the time of the latest choice
@@ -82,6 +85,15 @@ class State:
         self.histories.add(log.events, numbers[is_choice], numbers[~is_choice], self._marked)
         self.clock = int(new["time"][is_choice].max(initial=self.clock))
 
+        if self.experiments.arms:
+            noted = new[is_choice & (new["note"] >= 0)]
+            for user, note, bought in zip(
+                noted["user"].tolist(),
+                noted["note"].tolist(),
+                self.confidences.are_purchases(noted).tolist(),
+                strict=True,
+            ):
+                self.experiments.attribute(self.users.names[user], self.notes[note][1], bought)
         pairs = new["pair"].copy()
         held = self.confidences.of(pairs)[0] > 0
         self.graph.update(pairs, held, self._marked)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from http import HTTPStatus
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from recsys.errors import FreshrecError
 from recsys.records.mapping import Source
+from recsys.records.placements import Placement, Placements
 from serving.http.guard import ANY_SITE, PREFLIGHT, Guard
 from serving.http.health import Health
 from serving.http.openapi import describe
@@ -29,6 +30,7 @@ from serving.lookup.asker import Asker, Refused, TimedOut
 from serving.lookup.lists import Lists
 from serving.lookup.metrics import ERRORS, REQUEST_SECONDS
 from serving.lookup.reader import Reader
+from serving.lookup.served import ServedLog
 from serving.lookup.writer import JournalEnd
 from serving.stores.store import Store
 
@@ -99,12 +101,19 @@ class LookupConfig(NamedTuple):
     known_types: Collection[str] = ()
     keys: Keys = Keys()
     sources: Sequence[Source] = ()
+    placements: Mapping[str, Placement] = {}
 
 
 def lookup_app(store: Store, journal: JournalEnd, source_lag: Callable[[], int], config: LookupConfig) -> App:
     asker, writing = Asker(store), Writing(journal, config.known_types, config.sources)
     calls = routes(
-        Reading(Lists(Reader(store), asker), asker, journal),
+        Reading(
+            Lists(Reader(store), asker),
+            asker,
+            journal,
+            Placements(config.placements),
+            ServedLog(writing.writer),
+        ),
         writing,
         Operating(asker, journal),
         Rejects(asker, journal, writing),

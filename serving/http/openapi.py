@@ -34,6 +34,7 @@ def describe(routes: list[Route], has_keys: bool) -> Json:
             operation["requestBody"] = {"required": True, "content": json_of(route.body)}
             responses["422"] = {"description": "No record was accepted.", "content": json_of(route.response)}
         if route.method == "POST" and not route.body and parameters:
+            parameters |= {"items": parameters["item"]} if "item" in parameters else {}
             body = {"type": "object", "properties": parameters}
             operation["requestBody"] = {"content": {"application/json": {"schema": body}}}
         else:

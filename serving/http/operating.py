@@ -37,6 +37,9 @@ class Operating:
     async def verify(self, _request: Request) -> Response:
         return json_response(await self._ask(WORKERS_MAILBOX, questions.Verify()))
 
+    async def experiments(self, _request: Request) -> Response:
+        return json_response(await self._ask(WORKERS_MAILBOX, questions.Experiments()))
+
     async def items(self, _request: Request) -> Response:
         return json_response(await self._ask(WORKERS_MAILBOX, questions.Items()))
 

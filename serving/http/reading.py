@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from recsys.records.lists import list_query
+from recsys.records.placements import Placements
 from recsys.records.values import quoted
 from serving import layout, questions
 from serving.http.requests import (
@@ -19,27 +20,43 @@ from serving.http.requests import (
 )
 from serving.lookup.asker import Asker
 from serving.lookup.lists import Lists
+from serving.lookup.served import ServedLog
 from serving.lookup.writer import JournalEnd
 
 
 class Reading:
-    def __init__(self, lists: Lists, asker: Asker, journal: JournalEnd) -> None:
+    def __init__(
+        self, lists: Lists, asker: Asker, journal: JournalEnd, placements: Placements, served: ServedLog
+    ) -> None:
         self._lists = lists
         self._asker = asker
         self._journal = journal
+        self._placements = placements
+        self._served = served
 
     async def list(self, kind: str, request: Request) -> Response:
         parameters = await read_parameters(request)
         position, timeout = take_position(parameters, self._journal.id), take_timeout(parameters)
         try:
             query = list_query(kind, parameters)
+            arm = self._placements.resolve(query)
         except ValueError as error:
             raise Problem(400, str(error)) from None
+        if kind == "explain":
+            subject = questions.List(query)
+            return json_response(
+                await self._asker.ask(layout.WORKERS_MAILBOX, subject, timeout, position or 0)
+            )
         if position is None:
-            answer = await self._lists.published(query)
+            answer = await self._lists.published(query, arm)
         else:
             answer = await self._lists.exact(query, position, timeout)
         answer.request = f"{random.getrandbits(64):016x}"
+        if arm.variant:
+            answer.variant = arm.variant
+            if query.user is not None:
+                answer.request += f".{arm.label}"
+                self._served.add(query.user, arm.label)
         return json_response(answer)
 
     async def user(self, request: Request) -> Response:

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from recsys.records.entries import Kind
-from recsys.records.lists import LIST_PARAMETERS, REPEATABLE, Answer, ListQuery
+from recsys.records.lists import LIST_PARAMETERS, REPEATABLE, Answer, Explanation, ListQuery
 from recsys.records.mapping import Source
 from serving.http import shapes
 from serving.http.health import Health, alive, metrics
@@ -26,6 +26,8 @@ _LISTS = {
     "candidates": "What retrieval found for a user, with the sources of each item.",
     "similar": "An item's neighbours.",
     "trending": "What is popular now.",
+    "rank": "The given items, best first.",
+    "explain": "Why an item is, or is not, recommended to a user.",
 }
 _WRITES: list[tuple[Kind, KeyScope, str, Any]] = [
     ("events", "write", "Store interactions.", shapes.Event | list[shapes.Event]),
@@ -67,7 +69,7 @@ def routes(
                 summary,
                 _of_list(kind),
                 None,
-                Answer,
+                Explanation if kind == "explain" else Answer,
             )
             for kind, summary in _LISTS.items()
             for method in ("GET", "POST")
@@ -122,6 +124,7 @@ def routes(
         ),
         Route("GET", "/v1/rejects", rejects.summary, "admin", "Bad records, in groups by reason."),
         Route("POST", "/v1/rejects/retry", rejects.retry, "admin", "Read the bad records again."),
+        Route("GET", "/v1/experiments", operating.experiments, "read", "How each variant is doing."),
         Route("POST", "/v1/train", operating.train, "admin", "Retrain now, and give the report."),
         Route("GET", "/v1/models", operating.models, "read", "The training runs, and the serving model."),
         Route(
@@ -151,5 +154,5 @@ def routes(
 
 
 def _of_list(kind: str) -> dict[str, Any]:
-    types = get_type_hints(ListQuery, include_extras=True) | {"user": Id, "segment": Id}
+    types = get_type_hints(ListQuery, include_extras=True) | {"user": Id, "segment": Id, "cursor": str}
     return {name: types[REPEATABLE.get(name, name)] for name in sorted(LIST_PARAMETERS[kind])} | _AFTER

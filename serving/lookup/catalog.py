@@ -17,6 +17,8 @@ class CatalogCopy:
         self.journal = journal
         self.ids: list[str] = []
         self.gone_at: list[int] = []
+        self.groups: dict[int, str] = {}
+        self._numbers: dict[str, int] = {}
         self._encoded: list[bytes] = []
         self._decoded: dict[int, dict[str, Any]] = {}
         self._digests: dict[int, bytes] = {}
@@ -26,6 +28,9 @@ class CatalogCopy:
         if item not in self._decoded:
             self._decoded[item] = msgspec.json.decode(self._encoded[item] or b"{}")
         return self._decoded[item]
+
+    def find(self, name: str) -> int:
+        return self._numbers.get(name, -1)
 
     async def follow(self, store: Store, head: bytes | None) -> None:
         """Fetches the pages that changed, if `head` says that any did."""
@@ -51,4 +56,7 @@ class CatalogCopy:
         self.ids[items], self.gone_at[items], self._encoded[items] = page.ids, page.gone_at, page.attributes
         for item in range(items.start, items.stop):
             self._decoded.pop(item, None)
+            self.groups.pop(item, None)
+            self._numbers[self.ids[item]] = item
+        self.groups |= page.groups
         self._digests[number] = layout.digest(value)

@@ -1,23 +1,34 @@
 """Answers a list call from what is published, or else through a worker."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
 from recsys.errors import Unavailable
-from recsys.records.lists import Answer, ListQuery
+from recsys.records.baskets import latest_first, merged
+from recsys.records.choosing import Chooser, Entry
+from recsys.records.cursors import cursor_after
+from recsys.records.lists import GIVEN, Answer, ListQuery, Recommendation
+from recsys.records.placements import Arm
 from recsys.records.values import iso, now
 from serving import layout, questions
 from serving.layout import ENTRY, Key, Published
 from serving.lookup.asker import Asker, TimedOut
-from serving.lookup.filters import Entry, select
 from serving.lookup.metrics import FALLBACKS
 from serving.lookup.reader import Reader, Values
 
 _FILL_SECONDS = 1.0  # how long a short list waits for a worker to fill it
-_BASKET_ITEMS, _BASKET_DECAY = 20, 0.8
 _decode_answer = msgspec.json.Decoder(Answer).decode
+_NOTHING: dict[int, str] = {}
+
+
+class _Found(NamedTuple):
+    head: Published  # whose model and time the answer has
+    entries: Iterable[Entry]
+    sources: tuple[str, ...]
+    complete: bool
 
 
 class Lists:
@@ -26,67 +37,82 @@ class Lists:
         self._asker = asker
 
     async def exact(self, query: ListQuery, position: int, timeout: float) -> Answer:
-        subject = questions.List(query)
-        return _decode_answer(await self._asker.ask(layout.WORKERS_MAILBOX, subject, timeout, position))
+        return _decode_answer(
+            await self._asker.ask(layout.WORKERS_MAILBOX, questions.List(query), timeout, position)
+        )
 
-    async def published(self, query: ListQuery) -> Answer:
-        if query.kind == "similar":
-            answer, complete = await self._similar(query)
-        elif query.items and query.user is None:
-            answer, complete = await self._basket(query)
-        else:
-            answer, complete = await self._ranking(query)
-        is_short = len(answer.items) < query.n and not complete
-        is_users_basket = query.items and query.user is not None
-        if (is_short or is_users_basket) and self._asker.is_answered(layout.WORKERS_MAILBOX):
-            FALLBACKS.inc()
-            with suppress(TimedOut):
-                return await self.exact(query, 0, _FILL_SECONDS)
-        if not answer.as_of:
+    async def published(self, query: ListQuery, arm: Arm) -> Answer:
+        if query.kind == "rank":
+            given = [
+                Recommendation(item, 0.0, GIVEN)
+                for item in dict.fromkeys(query.items)
+                if item not in query.exclude
+            ]
+            return await self._from_worker(query) or Answer(given[: query.n], None, iso(now()))
+        answer, is_whole = await self._read(query, arm)
+        # Rows are published, but neither a user's basket nor a basket under another model is.
+        needs_worker = query.items and query.kind != "similar" and (query.user is not None or arm.ranking)
+        if needs_worker or not is_whole:
+            answer = await self._from_worker(query) or answer
+        if answer is None:
             raise Unavailable("no list is published yet, and no worker answers")
         return answer
 
-    async def _ranking(self, query: ListQuery) -> tuple[Answer, bool]:
-        """The first there is of the user's list, the segment's, the category's and everyone's."""
-        keys = _trending_keys(query)
-        if query.user is not None:
-            keys.insert(0, layout.user_key(query.user))
-        values = await self._reader.read(keys)
-        if account := layout.pointed_to(values[keys[0]]):
-            keys[0] = layout.user_key(account)
-            values = await self._reader.read(keys)
-        return self._answer(self._first(values, keys), query)
+    async def _from_worker(self, query: ListQuery) -> Answer | None:
+        if self._asker.is_answered(layout.WORKERS_MAILBOX):
+            FALLBACKS.inc()
+            with suppress(TimedOut):
+                return await self.exact(query, 0, _FILL_SECONDS)
+        return None
 
-    async def _similar(self, query: ListQuery) -> tuple[Answer, bool]:
-        key = layout.item_key(query.items[0])
-        values = await self._reader.read([key, layout.TRENDING])
-        if neighbours := self._neighbours(values[key], query.by):
-            return self._answer(neighbours, query)
-        trending = self._first(values, [layout.TRENDING])  # its being there shows that the item is unknown
-        return (Answer([], trending.model, iso(now())), True) if trending else self._answer(None, query)
-
-    async def _basket(self, query: ListQuery) -> tuple[Answer, bool]:
-        """The sum of the latest items' rows, then what is trending."""
-        latest = [layout.item_key(item) for item in dict.fromkeys(reversed(query.items))][:_BASKET_ITEMS]
+    async def _read(self, query: ListQuery, arm: Arm) -> tuple[Answer | None, bool]:
+        """One round trip, or two for an alias. Also says whether a worker could add nothing."""
+        user = None if query.user is None else layout.user_key(query.user)
+        rows = [layout.item_key(item) for item in latest_first(query.items)] if query.items else []
         fallbacks = _trending_keys(query)
-        values = await self._reader.read(latest + fallbacks)
-        sums: defaultdict[int, float] = defaultdict(float)
-        rows = [row for key in latest if (row := self._neighbours(values[key], "related"))]
-        for age, row in enumerate(rows):
-            for item, score, _, _ in ENTRY.iter_unpack(row.entries):
-                sums[item] += score * _BASKET_DECAY**age
+        keys = [*rows, *fallbacks, *([layout.NEWEST] if arm.rules.explore else ())]
+        values = await self._reader.read([user, *keys] if user else keys)
+        if user and (account := layout.pointed_to(values[user])):
+            values = await self._reader.read([user := layout.user_key(account), *keys])
+        ranking = self._first(values, [user]) if user else None
+        if (found := self._find(query, arm, values, ranking, rows, fallbacks)) is None:
+            return None, False
+        time, fresh = now(), self._first(values, [layout.NEWEST]) if arm.rules.explore else None
+        hidden = ranking.own.hidden(query, arm, time) if ranking and ranking.own else _NOTHING
+        chooser = Chooser(query, arm, self._reader.catalog, time, hidden)
+        newest = [entry[0] for entry in ENTRY.iter_unpack(fresh.entries)] if fresh else ()
+        chosen, numbers = chooser.choose(found.entries, found.sources, newest)
+        answer = Answer(
+            chosen, found.head.model, found.head.as_of, cursor_after(query.seen, numbers, query.n)
+        )
+        return answer, len(chosen) == query.n or (found.complete and not chooser.is_filtered)
+
+    def _find(
+        self,
+        query: ListQuery,
+        arm: Arm,
+        values: Values,
+        ranking: Published | None,
+        rows: list[Key],
+        fallbacks: list[Key],
+    ) -> _Found | None:
+        if ranking and query.kind in ("recommendations", "candidates"):
+            return _whole(ranking.others.get(arm.ranking, ranking) if arm.ranking else ranking)
         trending = self._first(values, fallbacks)
-        if not sums:
-            return self._answer(trending, query)
-        entries: list[Entry] = [
-            (item, sums[item], 0, 1) for item in sorted(sums, key=lambda item: -sums[item])
-        ]
-        if trending:
-            entries += [
-                (item, 0.0, 1, 2) for item, *_ in ENTRY.iter_unpack(trending.entries) if item not in sums
-            ]
-        chosen = select(entries, ("related", "trending"), query, self._reader.catalog)
-        return Answer(chosen, rows[0].model, rows[0].as_of), bool(trending and trending.complete)
+        if not rows:
+            return _whole(trending) if trending else None
+        neighbours = [row for key in rows if (row := self._neighbours(values[key], query.by))]
+        if query.kind == "similar":  # the trending list's being there shows that the item is unknown
+            return (
+                _whole(neighbours[0]) if neighbours else _Found(trending, (), (), True) if trending else None
+            )
+        if not (head := neighbours[0] if neighbours else trending):
+            return None
+        entries = merged(
+            [ENTRY.iter_unpack(row.entries) for row in neighbours],
+            ENTRY.iter_unpack(trending.entries if trending else b""),
+        )
+        return _Found(head, entries, (query.by, "trending"), bool(trending and trending.complete))
 
     def _first(self, values: Values, keys: list[Key]) -> Published | None:
         for key in keys:
@@ -100,14 +126,13 @@ class Lists:
         published = layout.decode_neighbours(value).get(by) if value else None
         return published if published and published.journal == self._reader.catalog.journal else None
 
-    def _answer(self, published: Published | None, query: ListQuery) -> tuple[Answer, bool]:
-        if published is None:
-            return Answer([], None, ""), False
-        chosen = select(ENTRY.iter_unpack(published.entries), published.sources, query, self._reader.catalog)
-        return Answer(chosen, published.model, published.as_of), published.complete
+
+def _whole(published: Published) -> _Found:
+    return _Found(published, ENTRY.iter_unpack(published.entries), published.sources, published.complete)
 
 
 def _trending_keys(query: ListQuery) -> list[Key]:
+    """The first there is counts: the segment's list, the category's or everyone's."""
     keys = [] if query.segment is None else [layout.segment_key(query.segment)]
     if len(query.category) == 1:
         keys.append(layout.category_key(query.category[0]))

@@ -10,6 +10,7 @@ import numpy as np
 from recsys.engine import Engine
 from recsys.kernel import Array
 from recsys.models.queries import LIVE_TOLERANCE
+from recsys.records.values import now
 from recsys.state.applying import Touched
 from recsys.state.arrays import grown
 from recsys.state.ids import Ids
@@ -19,12 +20,14 @@ from serving.stores.store import Store
 from streams.publishing.backlog import Backlog
 from streams.publishing.duty import Duty
 from streams.publishing.shares import Shares
-from streams.publishing.values import Lister, Values
+from streams.publishing.values import GRACE, Lister, Values
 
 _MOVED = 1.1  # a row that grew by this factor is published ahead of the others
 _QUIET_SECONDS = 0.03  # without an entry, after which background work may take its time
 _ACTIVE = 10_000  # users and items that get a new model at once; the sweep reaches the rest
-_AFTER_ERASURE = 1_000  # users who share most lately with an erased one, and those of as many latest events
+_AFFECTED = (
+    1_000  # users who lately chose an item that was unlearned or is back, and those of as many latest events
+)
 _HEAVY_PAIRS = 5_000  # a user with more, such as a bot, is ranked in spare time only
 # While a bulk load goes on, its lists would only be touched again. Live events keep their fast lane.
 _BULK_EVENTS, _BULK_PAUSE_SECONDS = 5_000, 0.25
@@ -35,7 +38,7 @@ _NEVER = 2**62
 
 class Publisher:
     def __init__(self, engine: Engine, store: Store, journal: str, position: int) -> None:
-        self.shares = Shares(store, journal)
+        self.shares = Shares(store, journal, layout.digest(layout.encode(engine.state.config)).hex())
         self._journal = journal
         self.start_again(engine, position)
 
@@ -52,6 +55,7 @@ class Publisher:
         self._published_changes = np.zeros(0, np.int64)
         self._pages: set[int] | None = None  # to publish; None when even the index is current
         self._paged_items = 0
+        self._gone_at = engine.state.catalog.gone_at.copy()
         self._trending: Iterator[Values] | None = None
         self._trending_from = self._trending_done = -1
         self._sweep: Iterator[Values] | None = None
@@ -94,7 +98,14 @@ class Publisher:
         self._users.hurry(self._queue(self._users, self._state.users, touched.users[~heavy], first))
         if len(touched.unlearned):
             self._queue(self._users, self._state.users, self._affected(touched.unlearned), first)
-        rows = self._queue(self._items, self._state.items, np.append(touched.rows, touched.described), first)
+        rows = np.append(touched.rows, touched.described)
+        if len(touched.described) and len(returned := self._returned(touched.described)):
+            users = self._affected(returned)
+            self._queue(self._users, self._state.users, users, first)
+            rows = np.concatenate(
+                [rows, *(self._state.graph.items_of[user][-_AFFECTED:] for user in np.unique(users))]
+            )
+        rows = self._queue(self._items, self._state.items, rows, first)
         self._items.hurry(rows[self._state.graph.changes[rows] > _MOVED * self._published_changes[rows]])
         if len(touched.described) or len(self._state.items) > self._paged_items:
             self._change_pages(self._paged_items, touched.described)
@@ -170,11 +181,19 @@ class Publisher:
             if since < self._position or name not in state.identities.aliases:
                 self._renamed[name] = min(since + 1, self._position)
 
+    def _returned(self, described: Array) -> Array:
+        """Those that are back after so long that lists may have dropped them."""
+        gone_at, time = self._state.catalog.gone_at, now()
+        self._gone_at = grown(self._gone_at, len(gone_at), _NEVER)
+        returned = described[(self._gone_at[described] < time - GRACE) & (gone_at[described] > time)]
+        self._gone_at[described] = gone_at[described]
+        return returned
+
     def _affected(self, items: Array) -> Array:
-        """The users whose lists are likeliest to show what was erased. The sweep reaches the rest."""
-        each = max(_AFTER_ERASURE // len(items), 1)
+        """The users whose lists are likeliest to change with those items. The sweep reaches the rest."""
+        each = max(_AFFECTED // len(items), 1)
         sharing = [self._state.histories.of_item[item]["other"][-each:] for item in items]
-        return np.concatenate([*sharing, self._state.log.events["user"][-_AFTER_ERASURE:]])
+        return np.concatenate([*sharing, self._state.log.events["user"][-_AFFECTED:]])
 
     def _ours(self, ids: Ids, numbers: Array) -> Array:
         return numbers[self.shares.held[ids.hashes()[numbers] % SHARES]]

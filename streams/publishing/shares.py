@@ -20,9 +20,10 @@ from serving.stores.store import Chunk, Store
 
 
 class Shares:
-    def __init__(self, store: Store, journal: str) -> None:
+    def __init__(self, store: Store, journal: str, settings: str) -> None:
         self._store = store
         self._journal = journal
+        self._settings = settings
         self._worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}", now()
         self._writes = self._lists = 0
         self.messages = 0  # that this worker's intake has journaled
@@ -55,6 +56,8 @@ class Shares:
             if completed > position and completed <= end():
                 continue  # what is there is newer than anything this worker could write yet
             self._completed[share] = completed if completed <= position else -1
+            if record and record.settings != self._settings:  # its lists serve on, until each is made anew
+                self._completed[share] = min(self._completed[share], 0)
             chunks.append(
                 Chunk(share, value, self._record(share), {}, clear=not ours or completed > position)
             )
@@ -94,6 +97,7 @@ class Shares:
                 now(),
                 self._lists,
                 self.messages,
+                self._settings,
             )
         )
 

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from recsys.answering.lists import NEIGHBOURS_LENGTH
+from recsys.answering.own import own_of
 from recsys.engine import Engine
 from recsys.kernel import Array
+from recsys.models.queries import user_queries
+from recsys.models.selection import Top
 from recsys.pipeline.lists import Lists
+from recsys.records.lists import OWN
 from recsys.records.values import HOUR, iso, now
 from recsys.registry import SIMILARITIES
 from serving import layout
 from serving.layout import PAGE_SIZE, CatalogIndex, CatalogPage, Key, Published
 from streams.metrics import PUBLISHED
 
-RANKING_LENGTH, NEIGHBOURS_LENGTH, TRENDING_LENGTH = 200, 50, 200
+RANKING_LENGTH, TRENDING_LENGTH = 200, 200
 # Lookups hide what is unavailable. Lists keep it this long, so that it is back as soon as it returns.
-_GRACE = HOUR
+GRACE = HOUR
 _PAGES_AT_ONCE = 16
 _ENTRY = np.dtype(layout.ENTRY_FIELDS)
 
@@ -34,7 +39,16 @@ class Lister:
             users = users[[bool(names[user]) for user in users.tolist()]]
         if not len(users) or not len(allowed := self._allowed()):
             return {}
-        lists = self._encode(self._engine.rank(users, allowed, tolerance), RANKING_LENGTH)
+        state = self._engine.state
+        queries = user_queries(state, users, allowed, tolerance)
+        rankings = {
+            name: self._encode(each.rank(state, queries), RANKING_LENGTH)
+            for name, each in self._engine.pipelines.items()
+        }
+        lists = rankings.pop("")
+        for b, own in enumerate(own_of(state, users, self._engine.placements.arms)):
+            if own.disliked or own.until:
+                lists[b].own, lists[b].others = own, {name: each[b] for name, each in rankings.items()}
         PUBLISHED["user"].inc(len(users))
         return {layout.user_key(names[u]): layout.encode(each) for u, each in zip(users, lists, strict=True)}
 
@@ -64,6 +78,10 @@ class Lister:
         """Everyone's list, then each segment's and each category's."""
         catalog = self._engine.state.catalog
         yield self._trending(layout.TRENDING, None, [])
+        if any(arm.rules.explore for arm in self._engine.placements.arms):
+            items = np.append(self._engine.newest(self._engine.available(now())), -1)[None]
+            newest = Lists.of_one_source(Top(items, np.zeros(items.shape, np.float32)), "explore")
+            yield {layout.NEWEST: layout.encode(self._encode(newest, items.size)[0])}
         for number, segment in enumerate(catalog.segments.names):
             yield self._trending(layout.segment_key(segment), number, [])
         for category in catalog.categories:
@@ -80,6 +98,7 @@ class Lister:
                     state.items.names[items.start : items.stop],
                     state.catalog.gone_at[items.start : items.stop].tolist(),
                     [state.catalog.items.encoded.get(item, b"") for item in items],
+                    {item: state.catalog.groups[item] for item in items if item in state.catalog.groups},
                 )
                 values[layout.page_key(page)] = value = layout.encode(content)
                 self._page_digests[page] = layout.digest(value)
@@ -94,12 +113,12 @@ class Lister:
         return {key: layout.encode(self._encode(lists, TRENDING_LENGTH)[0])}
 
     def _allowed(self, categories: list[str] | None = None) -> Array:
-        return self._engine.available(now() - _GRACE, categories)
+        return self._engine.available(now() - GRACE, categories)
 
     def _encode(self, lists: Lists, length: int) -> list[Published]:
         entries = np.empty(lists.items[:, :length].shape, _ENTRY)
         entries["item"], entries["score"] = lists.items[:, :length], lists.scores[:, :length]
-        entries["label"] = lists.labels[:, :length] + lists.own[:, :length] * np.uint8(layout.OWN)
+        entries["label"] = lists.labels[:, :length] + lists.own[:, :length] * np.uint8(OWN)
         entries["proposers"] = lists.proposers[:, :length]
         sizes = (lists.items >= 0).sum(axis=1)
         complete = (lists.complete & (sizes <= length)).tolist()

@@ -35,7 +35,7 @@ class Traffic:
 
     def __init__(self, kafka, topic, url):
         self.sent, self.acknowledged = set(), set()
-        self._topic, self._client = topic, Client(url, timeout=20)
+        self._topic, self._client = topic, Client(url, timeout=20, retries=0)
         settings = {"enable.idempotence": True, "topic.metadata.refresh.interval.ms": 2000, "log_level": 0}
         self._producer = Producer({"bootstrap.servers": kafka, "reconnect.backoff.max.ms": 500} | settings)
         self._rows, self._numbers = interactions(), itertools.count()

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import pickle
 import socket
@@ -12,8 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from freshrec import client as client_module
-from freshrec.client import Client, Receipt, ServiceError
+from freshrec import AsyncClient
+from freshrec.clients import bodies as client_module
+from freshrec.clients.blocking import Client
+from freshrec.clients.results import Receipt, ServiceError
 from recsys.errors import FreshrecError
 
 LIST = {
@@ -25,7 +28,7 @@ LIST = {
 
 
 def client_of(handler):
-    return Client(transport=httpx.MockTransport(handler))
+    return Client(retries=0, transport=httpx.MockTransport(handler))
 
 
 def writer(notes=()):
@@ -44,7 +47,8 @@ def writer(notes=()):
 
 
 def test_the_client_imports_no_numerical_library():
-    code = "import sys, freshrec.client; print(sorted({'numpy', 'numba', 'scipy'} & set(sys.modules)))"
+    code = "import sys; from freshrec import AsyncClient, Client;"
+    code += "print(sorted({'numpy', 'numba', 'scipy'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
@@ -116,7 +120,7 @@ def test_the_services_warnings_are_raised_at_the_callers_line():
         (
             lambda c: c.similar("a", "next", details=True),
             "similar",
-            {"item": "a", "by": "next", "details": True},
+            {"item": ["a"], "by": "next", "details": True},
         ),
         (lambda c: c.trending("DE", category="toys"), "trending", {"segment": "DE", "category": ["toys"]}),
     ],
@@ -197,3 +201,50 @@ def test_loopback_ignores_the_environments_proxy(monkeypatch, closed_port):
         threading.Thread(target=server.handle_request, daemon=True).start()
         with Client(f"http://127.0.0.1:{server.server_port}") as client:
             assert client.status() == {"events": 3}
+
+
+def flaky(failures):
+    """A transport that fails in those ways and then accepts, and the bodies that it got."""
+    got, failures = [], list(failures)
+
+    def handle(request):
+        got.append(request.content)
+        if not failures:
+            return httpx.Response(202, json={"accepted": len(request.content.splitlines()), "receipt": "r"})
+        if isinstance(failure := failures.pop(0), Exception):
+            raise failure
+        return httpx.Response(failure, json={"detail": "busy"}, headers={"retry-after": "0"})
+
+    return httpx.MockTransport(handle), got
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_a_retry_sends_the_same_ids_again(awaited):
+    transport, got = flaky([503, httpx.ReadTimeout("slow"), 429])
+    events = [{"user": 1, "item": 1}, {"user": 1, "item": 1}, {"user": 1, "item": 1, "timestamp": 5}]
+    receipt = (
+        asyncio.run(AsyncClient(transport=transport).send(events))
+        if awaited
+        else Client(transport=transport).send(events)
+    )
+    first, second, timed = (json.loads(line).get("id") for line in got[0].splitlines())
+    assert receipt.accepted == 3 and got == [got[0]] * 4
+    assert None not in (first, second) and first != second and timed is None and "id" not in events[0]
+
+
+def test_what_could_count_twice_is_not_sent_again():
+    for call in (lambda client: client.write("events", [{"user": 1, "item": 1}]), Client.rollback):
+        transport, got = flaky([503])
+        with pytest.raises(ServiceError, match="busy"):
+            call(Client(transport=transport))
+        assert len(got) == 1
+
+
+def test_a_batch_keeps_its_events_through_an_outage():
+    transport, got = flaky([503, 503])
+    with Client(transport=transport, retries=0).batch(seconds=0.001) as batch:
+        batch.add({"user": 1, "item": 1})
+        while not batch.receipt:
+            threading.Event().wait(0.001)
+        batch.add({"user": 1, "item": 2})
+    assert [json.loads(body)["item"] for body in got] == [1, 1, 1, 2]

@@ -4,7 +4,8 @@ import httpx
 import pytest
 
 from freshrec import importing
-from freshrec.client import Client, ServiceError
+from freshrec.clients.blocking import Client
+from freshrec.clients.results import ServiceError
 from freshrec.importing import import_files
 from recsys.errors import FreshrecError
 
@@ -15,7 +16,7 @@ class Service:
     def __init__(self):
         self.writes, self.awaited = [], []
         self.workers, self.capacity, self.reason, self.warnings = 1, 100, "bad item", []
-        self.client = Client(transport=httpx.MockTransport(self.handle))
+        self.client = Client(retries=0, transport=httpx.MockTransport(self.handle))
 
     def handle(self, request):
         if request.method == "GET":

@@ -7,7 +7,7 @@ from itertools import pairwise
 import httpx
 import pytest
 
-from freshrec.client import Client
+from freshrec.clients.blocking import Client
 from freshrec.demo import run_demo, show
 from freshrec.demo.shop import Shop
 from freshrec.demo.traffic import DAY, HISTORY_TREND_SECONDS, Traffic

@@ -16,15 +16,16 @@ from tests.support import batch, random_events
 
 
 class Rig:
-    def __init__(self, store, journal="a1"):
+    def __init__(self, store, journal="a1", config=None):
         self.store, self.journal, self.position = store, journal, 0
-        self.state = State(EngineConfig())
-        self.publisher = Publisher(Engine(self.state), store, journal, 0)
+        self.state = State(config or EngineConfig())
+        self.engine = Engine(self.state)
+        self.publisher = Publisher(self.engine, store, journal, 0)
         self.publisher.shares.assign(frozenset(range(layout.SHARES)))
 
-    def apply(self, events, kind="events"):
+    def apply(self, events, kind="events", **options):
         self.position += 1
-        self.publisher.note(self.state.apply([batch(events, kind)]), self.position)
+        self.publisher.note(self.state.apply([batch(events, kind, **options)]), self.position)
 
     def settle(self):
         while True:

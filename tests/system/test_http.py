@@ -33,7 +33,7 @@ def test_the_worked_case(client, http):
     client.wait(receipt)
     body = http.get("/v1/similar?item=2&by=probability").json()
     assert {entry["item"]: entry["score"] for entry in body["items"]} == expected
-    assert set(body) == {"items", "request", "model", "as_of"}
+    assert set(body) == {"items", "request", "model", "as_of", "cursor"}
 
 
 def test_two_new_items_are_neighbours_on_the_next_call(client):

@@ -10,6 +10,7 @@ import pytest
 import redis
 from confluent_kafka import Producer
 
+import freshrec as freshrec_package
 from freshrec import Client
 from ops.product import Product
 from streams.cluster import Cluster
@@ -120,3 +121,14 @@ def test_a_recreated_topic_is_read_from_its_start(options, kafka):
         cluster.ensure_topic(topic, 8)
         produce(50)
         product.settle(150)
+
+
+def test_the_producer_checks_records_and_delivers_them(options, kafka):
+    with Product(*options, env=MANUAL) as product:
+        with freshrec_package.Producer(kafka.address, options[3]) as producer:
+            with pytest.raises(freshrec_package.FreshrecError, match="index 1 is bad: item is missing"):
+                producer.send([{"user": "b", "item": "x"}, {"user": "b"}])
+            producer.send({"user": "a", "item": item} for item in "xxy")
+            producer.send_catalog({"item": "y", "title": "Why"})
+        product.settle(3)
+        assert Client(product.url).similar("x", details=True)[0].attributes == {"title": "Why"}

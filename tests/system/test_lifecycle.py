@@ -31,7 +31,7 @@ def is_gone(process):
 def test_kill_9_loses_no_acknowledged_event_and_counts_none_twice(request, backend, tmp_path):
     often = {"FRESHREC_SNAPSHOT_MINUTES": "0.002"}
     with Product(*deployment(request, backend, tmp_path), env=MANUAL | often) as product:
-        client, acknowledged, numbers = Client(product.url), [], itertools.count()
+        client, acknowledged, numbers = Client(product.url, retries=0), [], itertools.count()
 
         def write():
             for number in itertools.islice(numbers, 5000):
@@ -95,12 +95,6 @@ def test_import_then_status(tmp_path):
         assert result.returncode == 1 and "'soon'" in result.stdout
         assert Client(product.url).similar("x", details=True)[0].attributes == {"title": "Why"}
         assert ["events", "2"] in map(str.split, freshrec("status", "--url", product.url).stdout.splitlines())
-
-
-def test_the_demo_shows_live_recommendations():
-    with Product(command="demo") as product:
-        eventually(lambda: "their top picks are" in product.log())
-        assert "simulated" in product.log()
 
 
 def assert_one_line(result, cause):

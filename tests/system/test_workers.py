@@ -95,7 +95,7 @@ def test_lookups_go_on_and_readyz_tells_the_truth_while_kafka_or_the_worker_is_d
         worker = stack.enter_context(Role("worker", *options))
         lookup = stack.enter_context(Product(*options, command="lookup"))
         client, http = (
-            Client(lookup.url),
+            Client(lookup.url, retries=0),
             stack.enter_context(httpx.Client(base_url=lookup.url, trust_env=False, timeout=30)),
         )
         client.wait(client.send([{"user": "a", "item": "x"}, {"user": "a", "item": "y"}]))

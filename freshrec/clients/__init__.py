@@ -1,0 +1,1 @@
+"""Clients of a running service. They import neither NumPy nor Numba."""

@@ -1,0 +1,1 @@
+"""Exact answers to list calls, from everything that the engine has applied."""
