@@ -10,6 +10,7 @@ from recsys.state.graph import Graph
 from recsys.state.state import State
 
 _PRIOR = 1.0
+_NEARBY = 32
 
 
 def through_users(
@@ -43,7 +44,7 @@ def along_histories(state: State, items: Array, window: Window, latest: int, fad
             *window,
             latest,
             fading / max(len(state.log.events), 1),
-            len(state.log.events),
+            state.log.events,
             len(state.items),
         )
     )
@@ -51,7 +52,7 @@ def along_histories(state: State, items: Array, window: Window, latest: int, fad
 
 def locate(state: State, steps: Array) -> Array:
     """The places, in their users' histories, of steps of items' histories."""
-    return _locate(steps, state.histories.of_user.rows, state.histories.of_user.values)
+    return _locate(steps, state.histories.of_user.rows, state.histories.of_user.values, state.log.events)
 
 
 def around_places(state: State, starts: Array, places: Array, weights: Array, window: Window) -> Sparse:
@@ -126,7 +127,7 @@ def _through_users(
 
 
 @kernel
-def _locate(steps: Array, rows: Array, history: Array) -> Array:
+def _locate(steps: Array, rows: Array, history: Array, log: Array) -> Array:
     """For each step of an item's history: where it stands in its user's, and that history's start and end.
 
     All the searches advance together, so that their cache misses overlap.
@@ -149,8 +150,16 @@ def _locate(steps: Array, rows: Array, history: Array) -> Array:
             widths[k] -= half
             searching |= half > 0
     for k in range(len(steps)):
-        while history[places[k, 0]].event != steps[k].event:
-            places[k, 0] += 1
+        low, high, event = places[k, 0], places[k, 2] - 1, steps[k].event
+        while history[low].event != event and low < places[k, 0] + _NEARBY:
+            low += 1
+        while history[low].event != event:  # a bot, or a file with no times, has thousands in one second
+            middle = (low + high) // 2
+            other = history[middle].event
+            low, high = (
+                (middle + 1, high) if (log[other].time, other) < (log[event].time, event) else (low, middle)
+            )
+        places[k, 0] = low
     return places
 
 
@@ -199,7 +208,7 @@ def _along_histories(
     max_gap: int,
     latest: int,
     fading: float,
-    events: int,
+    log: Array,
     item_count: int,
 ) -> tuple[Array, Array, Array]:
     sums, touched = _scratch(item_count)
@@ -209,10 +218,17 @@ def _along_histories(
         row = item_rows[items[b]]
         places = timelines[row.start + max(row.size - latest, 0) : row.start + row.size]
         for k in range(len(places)):
-            weights[k] = np.exp2(fading * (places[k].event - events))
+            weights[k] = np.exp2(fading * (places[k].event - len(log)))
         weights[: len(places)] /= weights[: len(places)].sum() + _PRIOR
         found = _add_windows(
-            _locate(places, user_rows, histories), weights, histories, after, before, max_gap, sums, touched
+            _locate(places, user_rows, histories, log),
+            weights,
+            histories,
+            after,
+            before,
+            max_gap,
+            sums,
+            touched,
         )
         sums[items[b]] = 0
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)

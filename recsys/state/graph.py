@@ -53,10 +53,12 @@ class Graph:
         items = self.items_of[user]
         members = self._log.find_pairs(np.full(len(items), user, np.int32), items)
         # Only a member's leaving can bring back an older pair, so only that looks at the whole history.
-        contenders = np.union1d(members, touched) if self._wanted[members].all() else None
+        contenders = (
+            np.append(members, _less(np.unique(touched), members)) if self._wanted[members].all() else None
+        )
         ordered = self._by_recency(user, contenders)
         kept = ordered[self._wanted[ordered]][: self._max_items]
-        self._move(np.setdiff1d(kept, members), np.setdiff1d(members, kept), marked)
+        self._move(_less(kept, members), _less(members, kept), marked)
 
     def _move(self, joining: Array, leaving: Array, marked: Array) -> None:
         pairs, by_user, by_item = self._log.pairs, self.items_of, self.users_of
@@ -68,6 +70,10 @@ class Graph:
             by_item.append(items, users)
             distinct, added = by_user.append(users, items)
             _count_joined(distinct, added, by_user.rows, by_user.values, *sums)
+
+
+def _less(numbers: Array, others: Array) -> Array:
+    return np.setdiff1d(numbers, others, assume_unique=True)
 
 
 @kernel

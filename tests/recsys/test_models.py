@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import random_array
 
+from recsys.models.products import locate
 from recsys.models.queries import item_queries, user_queries
 from recsys.models.selection import top_of_dense
 from recsys.registry import MODELS, live_scorers, model_config, trained_scorers
@@ -291,3 +292,10 @@ def test_every_model_lists_its_best_allowed_items_with_their_scores(trained, nam
         eligible[-1] &= len(allowed) - 1 in listed or not MODELS[name].train  # too new to be proposed
         best = np.sort(table[b, eligible & (table[b] != 0)])[::-1][: len(listed)]
         assert table[b, listed] == pytest.approx(best, rel=1e-4, abs=1e-6)
+
+
+def test_a_step_is_found_among_hundreds_in_one_second():
+    order = np.random.default_rng(0).permutation(400)
+    state = state_of([{"user": "bot", "item": int(k), "time": T0 + k // 3 / 1000} for k in order])
+    steps = np.concatenate([state.histories.of_item[item] for item in range(400)])
+    assert (state.histories.of_user.values[locate(state, steps)[:, 0]]["event"] == steps["event"]).all()

@@ -101,25 +101,20 @@ def test_a_view_hides_a_product_for_hours_and_a_purchase_for_longer(shop):
 
 
 def test_the_product_page_and_the_cart(shop):
-    kit = {each.id for each in SHOP.complements(SHOP.by_id["fernhill-inner-tube"])}
-    first = names(shop.similar("fernhill-inner-tube", "bought"))[0]
-    visitor(shop, "cyclist", first, type="purchase")
-    assert first in kit and first not in names(
-        shop.similar("fernhill-inner-tube", "bought", user="cyclist", placement="product")
+    prices = {"camera": 500, "lens": 300, "strap": 12, "card": 9, "poster": 5}
+    shop.send_items({"item": item, "price": price} for item, price in prices.items())
+    for buyer, order in enumerate([["camera", "lens", "strap"], ["camera", "lens"], ["lens", "card"]]):
+        visitor(shop, f"buyer-{buyer}", *order, type="purchase")
+        visitor(shop, f"buyer-{buyer}", "poster")
+    visitor(shop, "owner", "strap", type="purchase")
+    assert names(shop.similar("camera", "bought")) == ["lens", "strap"] and "poster" in names(
+        shop.similar("camera")
     )
-    for user in (None, "cyclist"):
-        cart = shop.recommend(
-            user,
-            3,
-            items=["fernhill-inner-tube", "atelier-patch-kit"],
-            by="bought",
-            placement="cart",
-            details=True,
-        )
-        assert len(cart) == 3 and all(
-            entry.attributes["price"] < 30 and entry.source == "bought" for entry in cart
-        )
-        assert (first in names(cart)) == (user is None)
+    assert names(shop.similar("camera", "bought", user="owner", placement="product")) == ["lens"]
+    for user, expected in ((None, {"strap", "card"}), ("owner", {"card"})):
+        cart = shop.recommend(user, 4, items=["camera", "lens"], by="bought", placement="cart", details=True)
+        assert len(cart) == 4 and all(entry.attributes["price"] < 30 for entry in cart)
+        assert {entry.item for entry in cart if entry.source == "bought"} == expected
 
 
 def test_a_category_page_is_full_however_narrow_and_follows_current_values(shop):
