@@ -1,4 +1,5 @@
-# The deployment of `make stack`, with one container for each role. Ports are open on loopback only.
+# One container for each role, with Prometheus and Grafana. Ports are open on loopback only.
+# docs/monitoring.md says how to start it.
 name: freshrec
 
 x-role: &role
@@ -11,7 +12,15 @@ x-role: &role
   environment:
     FRESHREC_KAFKA: kafka:19092
     FRESHREC_REDIS: redis://redis:6379
+    FRESHREC_HOST: 0.0.0.0
+    FRESHREC_METRICS_PORT: 9100
+    FRESHREC_KEYS__READ: ${FRESHREC_READ_KEY:?set it to the output of `openssl rand -hex 24`}
     FRESHREC_KEYS__ADMIN: ${FRESHREC_KEY:?set it to the output of `openssl rand -hex 24`}
+  healthcheck:
+    test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9100/healthz')"]
+    interval: 15s
+    timeout: 5s
+    start_period: 180s
   depends_on:
     kafka:
       condition: service_healthy
@@ -49,6 +58,7 @@ services:
 
   redis:
     image: redis:7.4.2-alpine
+    command: [--maxmemory-policy, noeviction]
     restart: unless-stopped
     volumes:
       - redis:/data
@@ -61,6 +71,8 @@ services:
   worker:
     <<: *role
     command: [worker]
+    deploy:
+      replicas: 2
     volumes:
       - data:/data # snapshots go to the trainer and models come back through it
 
@@ -72,7 +84,7 @@ services:
 
   lookup:
     <<: *role
-    command: [lookup, --host, 0.0.0.0, --port, "8080"]
+    command: [lookup]
     ports:
       - 127.0.0.1:8080:8080
     healthcheck:
@@ -81,7 +93,57 @@ services:
       timeout: 5s
       start_period: 180s # a first start compiles the kernels
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    secrets: [read_key]
+    volumes:
+      - ./ops/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 15s
+      timeout: 5s
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:3000:3000
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?choose one for the user admin}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    volumes:
+      - ./ops/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./ops/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 15s
+      timeout: 5s
+
+  shop:
+    profiles: [demo]
+    build:
+      context: .
+      dockerfile: ops/Dockerfile
+    init: true
+    command: [demo, --url, "http://lookup:8080"]
+    environment:
+      FRESHREC_KEY: ${FRESHREC_KEY:?}
+    depends_on:
+      lookup:
+        condition: service_healthy
+
+secrets:
+  read_key:
+    environment: FRESHREC_READ_KEY
+
 volumes:
   data:
+  grafana:
+  prometheus:
   kafka:
   redis:

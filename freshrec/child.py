@@ -20,7 +20,7 @@ _ROLES: dict[str, Callable[..., Any]] = {
 
 if __name__ == "__main__":
     settings, outcome = adopt()
-    start_logging(sys.argv[1])
+    start_logging(sys.argv[1], settings.log_format)
     try:
         report(outcome, _ROLES[sys.argv[1]](settings))
     except FreshrecError as error:

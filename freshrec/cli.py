@@ -1,6 +1,7 @@
 """The command line. Imports are local, so that `--help` and the client commands start quickly."""
 
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -50,29 +51,48 @@ def _role(run: Callable[["Settings"], None]) -> None:
         config: Annotated[
             Path | None, Option(envvar="FRESHREC_CONFIG", help="A TOML file of settings.")
         ] = None,
+        log_format: Annotated[str | None, Option(help="text or json.", show_default="text")] = None,
     ) -> None:
         from freshrec.logs import start_logging
         from freshrec.settings import load_settings
 
-        start_logging(run.__name__)
-        run(
-            load_settings(
-                config, data=data, host=host, port=port, kafka=kafka, redis=redis, namespace=namespace
-            )
-        )
+        flags = {
+            "data": data,
+            "host": host,
+            "port": port,
+            "kafka": kafka,
+            "redis": redis,
+            "namespace": namespace,
+        }
+        settings = load_settings(config, log_format=log_format, **flags)
+        start_logging(run.__name__, settings.log_format)
+        try:
+            run(settings)
+        except FreshrecError as error:
+            if settings.log_format != "json":
+                raise
+            logging.getLogger(__name__).error("%s", error)
+            raise typer.Exit(1) from None
 
     app.command(run.__name__, help=run.__doc__)(command)
 
 
 @app.command()
-def demo(port: Port = None) -> None:
+def demo(
+    port: Port = None,
+    url: Annotated[str | None, Option(help="Only send the shop to this service, for good.")] = None,
+) -> None:
     """Run everything with simulated shop traffic. Nothing is kept."""
     from freshrec.demo import PLACEMENTS, run_demo
     from freshrec.logs import start_logging
+    from freshrec.roles import stop_on_signals
     from freshrec.serve import serve_all
     from freshrec.settings import load_settings
 
     start_logging("demo")
+    if url:
+        run_demo(url, stop_on_signals())
+        return
     with tempfile.TemporaryDirectory(prefix="freshrec-demo-") as data:
         # Made-up events must not reach a real Kafka, Redis or shelf that the environment names.
         serve_all(
@@ -124,7 +144,7 @@ def lookup(settings: "Settings") -> None:
 
     stop, listener, backends = roles.stop_on_signals(), roles.bind(settings), Backends(settings)
     _ = backends.store, backends.journal
-    print(f"The lookup service is at {roles.listen(settings, listener)}.", flush=True)
+    roles.announce(settings, f"The lookup service is at {roles.listen(settings, listener)}.")
     roles.lookup(settings, backends, listener, stop)
 
 

@@ -1,6 +1,7 @@
 """Each role, put together from the settings. Imports are local, so that a role loads only what it needs."""
 
 import gc
+import logging
 import os
 import signal
 import socket
@@ -93,18 +94,24 @@ def training(settings: Settings, afresh: bool = False) -> dict[str, Any]:
     return run_training(backends.journal, Shelf(backends.folder), settings.engine, afresh)
 
 
-def lookup(settings: Settings, backends: Backends, listener: socket.socket, stop: threading.Event) -> None:
+def lookup(
+    settings: Settings,
+    backends: Backends,
+    listener: socket.socket,
+    stop: threading.Event,
+    is_demo: bool = False,
+) -> None:
     import uvicorn
 
     from recsys.records.types import type_weights
-    from serving.http.app import LookupConfig, lookup_app
+    from serving.http.service import LookupConfig, lookup_app
 
     types = type_weights(settings.engine.weights)
     app = lookup_app(
         backends.store,
         backends.journal,
         backends.source_lag,
-        LookupConfig(types, settings.keys, settings.source, settings.engine.placements),
+        LookupConfig(types, settings.keys, settings.source, settings.engine.placements, is_demo),
     )
     _calm_collector()
     server = uvicorn.Server(uvicorn.Config(app, **_SERVER))
@@ -137,6 +144,13 @@ def listen(settings: Settings, listener: socket.socket) -> str:
         raise _cannot_listen(settings, error) from None
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+
+
+def announce(settings: Settings, text: str) -> None:
+    if settings.log_format == "json":
+        logging.getLogger(__name__).info("%s", text)
+    else:
+        print(text, flush=True)
 
 
 def _cannot_listen(settings: Settings, error: OSError) -> FreshrecError:

@@ -1,7 +1,7 @@
 """Every role on one machine: the lookup service here, and the worker and trainer as children."""
 
+import logging
 import os
-import sys
 import tempfile
 import threading
 import time
@@ -36,8 +36,8 @@ def serve_all(settings: Settings, companion: Companion | None = None) -> None:
                         target=companion, args=(url, stop), name="companion", daemon=True
                     ).start()
                 else:
-                    print(f"freshrec is serving at {url}. Ctrl-C stops it.", flush=True)
-                roles.lookup(settings, backends, listener, stop)
+                    roles.announce(settings, f"freshrec is serving at {url}. Ctrl-C stops it.")
+                roles.lookup(settings, backends, listener, stop, is_demo=companion is not None)
         finally:
             stop.set()
             for child in children:
@@ -53,7 +53,7 @@ def _wait_for_worker(backends: Backends, children: list[Supervised], stop: threa
             if child.failure:
                 raise child.failure
         if time.monotonic() > slow_at:
-            print("Starting the worker. The first start compiles its kernels.", file=sys.stderr, flush=True)
+            logging.getLogger(__name__).info("starting the worker; a first start compiles its kernels")
             slow_at = float("inf")
         if stop.wait(0.02):
             return False

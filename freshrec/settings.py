@@ -18,7 +18,7 @@ from streams.schedule import RetentionConfig, TrainingConfig
 from streams.security import KafkaSecurity
 
 _PREFIX = "FRESHREC_"
-_FOR_THE_COMMAND_LINE = {"FRESHREC_CONFIG", "FRESHREC_URL", "FRESHREC_KEY"}
+_FOR_THE_COMMAND_LINE = {"FRESHREC_CONFIG", "FRESHREC_URL", "FRESHREC_KEY", "FRESHREC_READ_KEY"}
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 
 
@@ -35,6 +35,7 @@ class Settings(Config, frozen=True, kw_only=True):
     namespace: str = "freshrec"
     journal: Literal["auto", "embedded"] = "auto"
     partitions: Annotated[int, msgspec.Meta(ge=1, le=64)] = 8
+    log_format: Literal["text", "json"] = "text"
     snapshot_minutes: Positive = 5.0
     engine: EngineConfig = msgspec.field(default_factory=EngineConfig)
     training: TrainingConfig = msgspec.field(default_factory=TrainingConfig)
@@ -86,9 +87,9 @@ def _add_environment(values: dict[str, Any], environment: Mapping[str, str]) -> 
     for variable, text in environment.items():
         if variable.startswith(_PREFIX) and variable not in _FOR_THE_COMMAND_LINE and text:
             *tables, key = variable.removeprefix(_PREFIX).lower().split("__")
-            if (tables or [key])[0] not in Settings.__struct_fields__:
+            if (tables or [key])[0] not in (*Settings.__struct_fields__, "placements"):
                 raise FreshrecError(f"bad setting: the variable {variable} names none")
-            is_json = (tables or key == "source") and key != "password"
+            is_json = (tables or key in ("source", "placements")) and key != "password"
             try:
                 table = values
                 for name in tables:

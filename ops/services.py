@@ -1,6 +1,7 @@
-"""A real single-node Kafka and a real Redis, each keeping its data and log in one directory."""
+"""A real Kafka, Redis and Prometheus, each keeping its data and log in one directory."""
 
 import base64
+import json
 import re
 import subprocess
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 from ops.jars import kafka_jars
 from ops.server import HOST, LOG_TAIL, LaunchError, MissingProgram, Server, free_port, require
 
-__all__ = ["Kafka", "LaunchError", "MissingProgram", "Redis"]
+__all__ = ["Kafka", "LaunchError", "MissingProgram", "Prometheus", "Redis"]
 
 JAVA_VERSION = 17
 JAVA_OPTIONS = [
@@ -87,6 +88,33 @@ class Redis(Server):
     def _ready(self) -> bool:
         # A PING could be answered by some other Redis that already holds the port.
         return "Ready to accept connections" in self._latest_log()
+
+
+class Prometheus(Server):
+    """Scrapes one target with the project's alerts, and answers at `url`."""
+
+    def __init__(self, directory: Path, target: str, port: int | None = None, seconds: int = 5) -> None:
+        self.directory, self._target, self._seconds = directory.absolute(), target, seconds
+        super().__init__(self.directory / "prometheus.log", port)
+        self.url = f"http://{self.address}"
+
+    def _prepare(self) -> list[str]:
+        settings = {
+            "global": {"scrape_interval": f"{self._seconds}s", "evaluation_interval": "15s"},
+            "rule_files": [str(Path(__file__).with_name("prometheus") / "alerts.yml")],
+            "scrape_configs": [{"job_name": "freshrec", "static_configs": [{"targets": [self._target]}]}],
+        }
+        (config := self.directory / "prometheus.yml").write_text(json.dumps(settings))  # which is YAML too
+        program = require("prometheus", apt="prometheus", brew="prometheus")
+        return [
+            program,
+            f"--config.file={config}",
+            f"--storage.tsdb.path={self.directory / 'data'}",
+            f"--web.listen-address={self.address}",
+        ]
+
+    def _ready(self) -> bool:
+        return "Server is ready to receive web requests" in self._latest_log()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""Runs Kafka, Redis and freshrec on loopback until Ctrl-C or SIGTERM."""
+"""Runs Kafka, Redis, freshrec and Prometheus on loopback until Ctrl-C or SIGTERM."""
 
 import argparse
+import shutil
 import signal
 import socket
 import sys
@@ -9,11 +10,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ops.product import Product
-from ops.server import HOST, LaunchError
-from ops.services import Kafka, Redis
+from ops.server import HOST, LaunchError, Server
+from ops.services import Kafka, Prometheus, Redis
 
 
-def run(directory: Path, port: int, kafka_port: int, redis_port: int) -> None:
+def run(directory: Path, port: int, kafka_port: int, redis_port: int, prometheus_port: int) -> None:
     kafka = Kafka(directory / "kafka", kafka_port)
     redis = Redis(directory / "redis", redis_port)
     product = Product(
@@ -21,17 +22,22 @@ def run(directory: Path, port: int, kafka_port: int, redis_port: int) -> None:
         port=port,
         log_path=directory / "freshrec.log",
     )
-    servers = [
+    servers: list[tuple[str, Server, str, str]] = [
         ("Redis", redis, redis.url, "--redis-port"),
         ("Kafka", kafka, kafka.address, "--kafka-port"),
         ("freshrec", product, product.url, "--port"),
     ]
+    if shutil.which("prometheus"):
+        prometheus = Prometheus(directory / "prometheus", product.address, prometheus_port)
+        servers.append(("Prometheus", prometheus, prometheus.url, "--prometheus-port"))
+    else:
+        print("Prometheus is not installed, so it is left out.", flush=True)
     for _, server, _, flag in servers:
         _check_free(server.port, flag)
     with ExitStack() as started:
         for name, server, address, _ in servers:
             started.enter_context(server)
-            print(f"{name:<9}{address}", flush=True)
+            print(f"{name:<12}{address}", flush=True)
         print(f"Data and logs are in {directory}. Ctrl-C stops everything.", flush=True)
         while True:
             for name, server, _, _ in servers:
@@ -50,8 +56,13 @@ def _check_free(port: int, flag: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m ops.stack", description=__doc__)
     parser.add_argument("--directory", type=Path, default=Path(".stack"), help="holds the data and logs")
-    for flag, default in [("--port", 8080), ("--kafka-port", 9092), ("--redis-port", 6380)]:
-        # Redis is off its usual port, which installing it often fills with a system service.
+    for flag, default in [
+        ("--port", 8080),
+        ("--kafka-port", 9092),
+        ("--redis-port", 6380),
+        ("--prometheus-port", 9091),
+    ]:
+        # Redis and Prometheus are off their usual ports, which a system service often fills.
         parser.add_argument(flag, type=int, default=default, help="default %(default)s; 0 picks a free one")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

@@ -18,6 +18,24 @@ LAYOUT_VERSION = 2
 SHARES = 64
 COMMON_SHARE = 0  # holds what belongs to no one user or item
 PAGE_SIZE = 256
+SECONDS_BUCKETS = (
+    0.0002,
+    0.0005,
+    0.001,
+    0.002,
+    0.004,
+    0.007,
+    0.01,
+    0.015,
+    0.025,
+    0.05,
+    0.1,
+    0.25,
+    1,
+    5,
+    15,
+    60,
+)
 
 Key = tuple[int, bytes]  # a share, and a field within it
 Value = TypeVar("Value")
@@ -72,6 +90,11 @@ def record_key(share: int) -> Key:
     return share, RECORD_FIELD
 
 
+def pulse_key(share: int) -> Key:
+    """Pulse: each worker writes its own in the first share that it holds."""
+    return share, b"pulse"
+
+
 def reply_mailbox(process: str) -> str:
     return f"replies:{process}"
 
@@ -117,6 +140,19 @@ class ShareRecord(Struct):
     messages: int = 0  # and that it has taken from Kafka
     settings: str = ""  # a digest of those that shape the lists
     layout: int = LAYOUT_VERSION
+
+
+class Pulse(Struct):
+    """One worker's counts since it started, for the console."""
+
+    worker: str
+    time: int = 0
+    events: int = 0
+    freshness: list[int] = msgspec.field(default_factory=lambda: [0] * (len(SECONDS_BUCKETS) + 1))
+    hits: int = 0
+    judged: int = 0
+    coverage: float = 0.0
+    best_sellers: float = 0.0
 
 
 class WorkerStatus(Struct):

@@ -41,6 +41,10 @@ class Experiments(Struct, tag=True):
     pass
 
 
+class Latest(Struct, tag=True):
+    n: int
+
+
 class Items(Struct, tag=True):
     pass
 
@@ -61,7 +65,20 @@ class Rollback(Struct, tag=True):
     to: str | None
 
 
-Subject = List | Profile | Verify | Export | Rejects | Experiments | Items | Ping | Train | Models | Rollback
+Subject = (
+    List
+    | Profile
+    | Verify
+    | Export
+    | Rejects
+    | Experiments
+    | Latest
+    | Items
+    | Ping
+    | Train
+    | Models
+    | Rollback
+)
 
 
 class Question(Struct):

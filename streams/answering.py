@@ -13,7 +13,7 @@ from recsys.answering.explain import explain
 from recsys.audit import Audit
 from recsys.errors import Unavailable
 from recsys.records.values import SECOND, now
-from recsys.state.export import export_pages, user_profile
+from recsys.state.export import export_pages, latest_events, user_profile
 from recsys.state.snapshot import Snapshot
 from serving import questions
 from serving.layout import reply_mailbox
@@ -70,6 +70,8 @@ class Answerer:
             case questions.Rejects(after):
                 rejects = self._replica.state.rejects
                 self._reply(question, rejects.summary if after is None else lambda: rejects.page(after))
+            case questions.Latest(n):
+                self._reply(question, lambda: latest_events(self._replica.state, n))
             case questions.Items():
                 names, withdrawn = self._replica.state.items.names, self._replica.state.catalog.withdrawn
                 self._reply(

@@ -9,7 +9,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 from recsys.errors import Unavailable
 from recsys.records.entries import Entry, encode_entries
 from recsys.records.parsing import BatchBuilder
-from recsys.records.values import now
+from recsys.records.values import HOUR, now
 from streams.cluster import TopicId
 from streams.fetching import Fetch, FetchingApp
 from streams.journals.journal import Journal
@@ -92,10 +92,11 @@ class Intake:
             kind, source, _ = self._readings[tp.topic]
             origin, builder = self._origin(tp, records), None
             for record in records:
+                stamp = record.timestamp * 1000
                 if builder is None:
                     builder = BatchBuilder(kind, arrival, origin, source)
+                    builder.batch.sent = stamp if arrival - HOUR < stamp < arrival else 0
                     entries.append(builder.batch)
-                stamp = record.timestamp * 1000
                 builder.add_message(record.value, stamp if 0 < stamp < arrival else arrival, record.offset)
                 size += record.serialized_value_size + 8
                 if size + builder.extra_bytes > _APPEND_BYTES:

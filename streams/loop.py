@@ -12,8 +12,11 @@ from functools import partial
 from recsys.config import EngineConfig
 from recsys.errors import Unavailable
 from recsys.records.entries import decode_entries
+from recsys.records.values import now
 from recsys.state.state import State
 from serving import layout
+from serving.meters import measure_memory
+from serving.progress import PROGRESS_KEYS, Progress
 from serving.questions import next_question
 from serving.stores.store import Store
 from streams import metrics
@@ -32,6 +35,7 @@ _FIRST_READ_SECONDS = 5
 _RETRY_SECONDS = 0.25
 _CHECK_SECONDS = 1.0  # between checks that the store still holds this worker's records
 _PROGRESS_SECONDS = 0.25  # between records of progress while the stream is busy
+_SURVEY_SECONDS = 5.0
 _MAX_QUESTIONS = 2_000
 
 log = logging.getLogger(__name__)
@@ -52,6 +56,9 @@ class Loop:
         ) > self._replica.position:  # what a later release wrote stops this one at once
             for _, payload in journal.read(end - 1, _FIRST_READ_SECONDS):
                 decode_entries(payload)
+        self._replica.counted_through = min(
+            Progress.read(store.get(PROGRESS_KEYS), journal.id).completed, end
+        )
         self._publisher = Publisher(self._replica.engine, store, journal.id, self._replica.position)
         self._answerer = Answerer(self._replica, store)
         self._upkeep = Upkeep(self._replica, shelf, journal, store, upkeep)
@@ -61,7 +68,7 @@ class Loop:
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._failure: Exception | None = None
         self._store_outage = Outage("publishing")
-        self._publish_at = self._checked_at = 0.0
+        self._publish_at = self._checked_at = self._surveyed_at = 0.0
         self._recorded = (-2, -2)
 
     def run(self) -> None:
@@ -127,9 +134,20 @@ class Loop:
             progress != self._recorded and (completed == position or waited > _PROGRESS_SECONDS)
         ):
             self._publisher.shares.messages = self.messages
-            self._publisher.shares.checkpoint(completed, layout.encode(self._replica.status()))
+            self._survey()
+            pulse = self._publisher.pulse
+            pulse.time, pulse.events = now(), self._replica.counted
+            self._publisher.shares.checkpoint(
+                completed, layout.encode(self._replica.status()), layout.encode(pulse)
+            )
             self._recorded, self._checked_at = progress, time.monotonic()
             metrics.UNPUBLISHED.set(self._publisher.unpublished)
+
+    def _survey(self) -> None:
+        if time.monotonic() > self._surveyed_at + _SURVEY_SECONDS:
+            self._surveyed_at = time.monotonic()
+            self._publisher.quality.survey(self._replica.engine)
+            measure_memory("worker")
 
     def _repeat(self, activity: str, feed: Callable[[], None]) -> None:
         outage = Outage(activity)

@@ -1,52 +1,56 @@
-"""The metrics of the worker and the trainer."""
+"""The worker's metrics."""
 
 from typing import Any
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Histogram
 
+from recsys.records.types import FAMILIES
+from serving.layout import SECONDS_BUCKETS
+from serving.meters import counters, gauge
 
-def _counter(name: str, meaning: str, label: str, values: tuple[str, ...]) -> dict[str, Counter]:
-    counter = Counter(name, meaning, [label])
-    return {value: counter.labels(value) for value in values}
-
-
-def _gauge(name: str, meaning: str, labels: tuple[str, ...] = ()) -> Gauge:
-    return Gauge(name, meaning, labels, multiprocess_mode="mostrecent")
-
-
-RECORDS = _counter(
+RECORDS = counters(
     "freshrec_records_total",
-    "Records that a worker applied from the journal.",
-    "outcome",
-    ("counted", "retry", "rejected", "skipped", "catalog"),
+    "Records applied from the journal.",
+    outcome=("counted", "retry", "rejected", "skipped", "catalog"),
 )
-PUBLISHED = _counter(
-    "freshrec_lists_published_total", "Lists written to the store.", "kind", ("user", "item", "trending")
+BY_TYPE = counters("freshrec_events_by_type_total", "Events counted.", type=(*FAMILIES, "other"))
+PUBLISHED = counters(
+    "freshrec_lists_published_total", "Lists written to the store.", kind=("user", "item", "trending")
 )
-TRAINING_RUNS = _counter(
-    "freshrec_training_runs_total", "Training runs.", "outcome", ("promoted", "worse", "failed")
+JUDGED = counters(
+    "freshrec_judged_events_total", "First choices, by whether the top 10 had them.", outcome=("hit", "miss")
 )
 MESSAGES = Counter("freshrec_kafka_messages_total", "Kafka messages journaled.")
-EVENTS = _gauge("freshrec_events", "Interactions held.")
-UNKNOWN_TYPE_EVENTS = _gauge("freshrec_unknown_type_events", "Interactions held whose type has no weight.")
-EXPIRED = _gauge("freshrec_expired_events", "Interactions that retention has dropped.")
-USERS = _gauge("freshrec_users", "Users known.")
-ITEMS = _gauge("freshrec_items", "Items known.")
-UNPUBLISHED = _gauge("freshrec_unpublished_lists", "Lists that events touched and that wait to be published.")
-TRAINING_SECONDS = _gauge("freshrec_training_seconds", "How long the latest training run took.")
-QUESTION_SECONDS = Histogram("freshrec_question_seconds", "Time that a worker took to compute an answer.")
+FRESHNESS = Histogram(
+    "freshrec_freshness_seconds", "From an event until its user's list is written.", buckets=SECONDS_BUCKETS
+)
+QUESTION_SECONDS = Histogram(
+    "freshrec_question_seconds", "Time taken to compute an answer.", buckets=SECONDS_BUCKETS
+)
+EVENTS = gauge("freshrec_events", "Interactions held.")
+UNKNOWN_TYPE_EVENTS = gauge("freshrec_unknown_type_events", "Interactions held whose type has no weight.")
+EXPIRED = gauge("freshrec_expired_events", "Interactions that retention has dropped.")
+USERS = gauge("freshrec_users", "Users known.")
+ITEMS = gauge("freshrec_items", "Items known.")
+PAIRS = gauge("freshrec_graph_pairs", "Pairs of user and item that enter the counts.")
+UNPUBLISHED = gauge("freshrec_unpublished_lists", "Lists that events touched and that wait to be published.")
+COVERAGE = gauge("freshrec_catalog_coverage", "The share of available items that are in some top 10.")
+BEST_SELLERS = gauge(
+    "freshrec_best_seller_share", "The share of top-10 places that the top 1% of items fill."
+)
+MODEL_TRAINED = gauge("freshrec_model_trained_timestamp_seconds", "When the active model was trained, or 0.")
 
 _ARM = ("placement", "variant")  # both come from the settings
 _EXPERIMENT_COUNTS = {
-    "users": _gauge("freshrec_experiment_users", "Users who were served a variant.", _ARM),
-    "lists": _gauge("freshrec_experiment_lists", "Lists of a variant that were served.", _ARM),
+    "users": gauge("freshrec_experiment_users", "Users who were served a variant.", *_ARM),
+    "lists": gauge("freshrec_experiment_lists", "Lists of a variant that were served.", *_ARM),
 }
 _EXPERIMENT_RATES = {
-    "click_through": _gauge(
-        "freshrec_experiment_click_through", "The share of lists that led to a choice.", (*_ARM, "bound")
+    "click_through": gauge(
+        "freshrec_experiment_click_through", "The share of lists that led to a choice.", *_ARM, "bound"
     ),
-    "conversion": _gauge(
-        "freshrec_experiment_conversion", "The share of users who bought from a list.", (*_ARM, "bound")
+    "conversion": gauge(
+        "freshrec_experiment_conversion", "The share of users who bought from a list.", *_ARM, "bound"
     ),
 }
 
@@ -54,9 +58,9 @@ _EXPERIMENT_RATES = {
 def show_experiments(report: dict[str, Any]) -> None:
     for placement, experiment in report.items():
         for variant, figures in experiment["variants"].items():
-            for name, gauge in _EXPERIMENT_COUNTS.items():
-                gauge.labels(placement, variant).set(figures[name])
-            for name, gauge in _EXPERIMENT_RATES.items():
+            for name, metric in _EXPERIMENT_COUNTS.items():
+                metric.labels(placement, variant).set(figures[name])
+            for name, metric in _EXPERIMENT_RATES.items():
                 values = figures[name]["rate"], *figures[name]["interval"]
                 for bound, value in zip(("estimate", "low", "high"), values, strict=True):
-                    gauge.labels(placement, variant, bound).set(value)
+                    metric.labels(placement, variant, bound).set(value)

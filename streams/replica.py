@@ -5,10 +5,14 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
+
 from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
 from recsys.records.entries import Batch, Entry, Expiry, decode_entries
+from recsys.records.types import family
+from recsys.records.values import SECOND, parse_time
 from recsys.state.applying import Touched
 from recsys.state.retention import advance, expired, first_expiry
 from recsys.state.snapshot import Snapshot
@@ -36,6 +40,8 @@ class Replica:
     def __init__(self, shelf: Shelf, config: EngineConfig) -> None:
         self._shelf = shelf
         self._config = config
+        self.counted = 0  # events, since this process began
+        self.counted_through = -1  # an earlier process's metrics have the journal up to here
         self._helper, self._rebuilder = ThreadPoolExecutor(1, "vectors"), ThreadPoolExecutor(1, "expiry")
         self._loaded: tuple[str | None, Model] = None, Model({})
         self._model_error: str | None = None
@@ -85,16 +91,28 @@ class Replica:
         return before.joined(touched) if before else touched
 
     def _apply(self, entries: list[Entry]) -> Touched:
-        batches = [entry for entry in entries if isinstance(entry, Batch)]
-        events, rejected = self.state.log.held, self.state.rejects.total
-        touched = self.state.apply(entries)
-        sent = sum(len(batch.events.users) for batch in batches)
-        counted = min(max(self.state.log.held - events, 0), sent)
-        metrics.RECORDS["counted"].inc(counted)
-        metrics.RECORDS["retry"].inc(sent - counted)
-        metrics.RECORDS["rejected"].inc(self.state.rejects.total - rejected)
-        metrics.RECORDS["skipped"].inc(sum(len(batch.skipped) for batch in batches))
-        metrics.RECORDS["catalog"].inc(sum(len(batch.changes) for batch in batches))
+        state, batches = self.state, [entry for entry in entries if isinstance(entry, Batch)]
+        events, held, rejected = len(state.log.events), state.log.held, state.rejects.total
+        touched = state.apply(entries)
+        if self.position > self.counted_through:
+            sent = sum(len(batch.events.users) for batch in batches)
+            counted = min(max(state.log.held - held, 0), sent)
+            outcomes = {
+                "counted": counted,
+                "retry": sent - counted,
+                "rejected": state.rejects.total - rejected,
+            }
+            outcomes["skipped"] = sum(len(batch.skipped) for batch in batches)
+            outcomes["catalog"] = sum(len(batch.changes) for batch in batches)
+            self.counted += counted
+            for outcome, count in outcomes.items():
+                if count:
+                    metrics.RECORDS[outcome].inc(count)
+            # A merge adds the guest's events again, ahead of the new ones.
+            types = np.bincount(state.log.events["type"][max(events, len(state.log.events) - counted) :])
+            for kind in np.flatnonzero(types):
+                name = family(state.confidences.type_ids.names[kind])
+                metrics.BY_TYPE.get(name, metrics.BY_TYPE["other"]).inc(int(types[kind]))
         return touched
 
     def load_model(self) -> bool:
@@ -129,6 +147,9 @@ class Replica:
         metrics.USERS.set(len(state.users) - state.users.forgotten)
         metrics.EXPIRED.set(state.expired)
         metrics.show_experiments(state.experiments.report())
+        trained = state.activation and state.activation.model and state.activation.report.get("time")
+        metrics.MODEL_TRAINED.set(parse_time(trained) / SECOND if trained else 0)
+        metrics.PAIRS.set(int(state.graph.diagonal.sum()))
         metrics.ITEMS.set(len(state.items))
         metrics.UNKNOWN_TYPE_EVENTS.set(sum(unknown.values()))
         return WorkerStatus(

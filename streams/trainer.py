@@ -12,10 +12,11 @@ from recsys.records.entries import Activation, encode_entries
 from recsys.records.values import iso, now, quoted
 from serving import layout, questions
 from serving.layout import WorkerStatus
+from serving.meters import measure_memory
 from serving.progress import PROGRESS_KEYS, Progress
 from serving.questions import Question, next_question, send_reply
 from serving.stores.store import Store
-from streams import metrics
+from streams import trainer_metrics as metrics
 from streams.journals.journal import Journal
 from streams.outages import Outage
 from streams.reports import Report, Reports
@@ -88,6 +89,7 @@ class Trainer:
         if time.monotonic() < self._look_at:
             return False
         self._look_at = time.monotonic() + _LOOK_SECONDS
+        measure_memory("trainer")
         before, self._events = self._events, self._status().events
         return is_due(self._config, self._events, before, self._last, now()) or self._must_forget()
 
@@ -118,14 +120,14 @@ class Trainer:
             f"model {report['model']} is promoted" if report["promoted"] else "it is worse, and is dropped"
         )
         log.info("trained on %d events in %.1f s: %s", report["events"], report["seconds"], verdict)
-        metrics.TRAINING_RUNS["promoted" if report["promoted"] else "worse"].inc()
-        metrics.TRAINING_SECONDS.set(report["seconds"])
+        metrics.RUNS["promoted" if report["promoted"] else "worse"].inc()
+        metrics.SECONDS.set(report["seconds"])
         for question in asking:
             send_reply(self._store, question, report | {"serving": serving})
 
     def _fail(self, asking: list[Question], error: str) -> None:
         log.error("%s", error)
-        metrics.TRAINING_RUNS["failed"].inc()
+        metrics.RUNS["failed"].inc()
         if not asking:
             self._look_at = time.monotonic() + _AFTER_FAILURE_SECONDS
         for question in asking:

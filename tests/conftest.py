@@ -72,8 +72,7 @@ def data_dir() -> Path:
 @pytest.fixture
 def browser() -> Iterator[Browser]:
     """One for each test, since Playwright's event loop would be in the way of others."""
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    chromium = _program("chromium")
     with sync_playwright() as playwright:
         yield (browser := playwright.chromium.launch(executable_path=chromium))
         browser.close()
@@ -93,3 +92,15 @@ def site(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def promtool() -> str:
+    """Prometheus comes with it."""
+    return _program("promtool")
+
+
+def _program(name: str) -> str:
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path

@@ -69,7 +69,7 @@ class Show:
         url, user, item = self.client.url, self.history[-1]["user"], self.history[-1]["item"]
         event = json.dumps({"user": "you", "item": item})
         _say(
-            f"\nfreshrec is serving at {url}. Try, in another terminal:\n\n"
+            f"\nThe console is at {url}. Open it and try the shop or, in another terminal:\n\n"
             f"  curl '{url}/v1/recommendations?user={user}&n=5'\n"
             f"  curl '{url}/v1/similar?item={item}&n=5'\n"
             f"  curl {url}/v1/events -H 'Content-Type: application/json' -d '{event}'\n"
@@ -90,7 +90,12 @@ class Show:
     def _visit_home_page(self) -> None:
         """A shopper is likelier to click, and then to buy, in a department that they like."""
         shopper = self._rng.choice(self.shop.shoppers)
-        page = self.client.recommend(shopper.id, n=4, placement="home")
+        try:
+            page = self.client.recommend(shopper.id, n=4, placement="home")
+        except ServiceError as error:
+            if error.status == 400:  # a service of the user's own need not have this placement
+                return
+            raise
         liked = [
             each.item
             for each in page

@@ -65,6 +65,7 @@ class Batch(Struct, tag="batch", omit_defaults=True):
     rejects: list[Reject] = []
     imported: bool = False  # from a file, so a row with no time may be of any age
     skipped: list[int] = []  # the offset of each record that was left out on purpose
+    sent: int = 0  # its first Kafka message's own time, if that is recent
     served: list[tuple[str, str, int]] = []  # a user, an experiment's arm, and how many lists
     retried: int = 0  # the number of the reject that this was, and counts only while that is held
 

@@ -29,6 +29,7 @@ _FAMILIES: list[tuple[str, float, Effect]] = [
 ]
 _FAMILY = {spelling: names.split()[0] for names, _, _ in _FAMILIES for spelling in names.split()}
 _DEFAULT_WEIGHTS = {names.split()[0]: float(weight) for names, weight, _ in _FAMILIES}
+FAMILIES = tuple(_DEFAULT_WEIGHTS)
 IMPRESSIONS = [spelling for spelling, family in _FAMILY.items() if family == "impression"]
 EFFECTS = {spelling: effect for names, _, effect in _FAMILIES for spelling in names.split()}
 

@@ -24,6 +24,7 @@ class Touched(NamedTuple):
     described: Array  # items whose attributes changed
     renamed: list[str]  # user ids that were erased, or that now lead to another account
     unlearned: Array  # items that lost an erased user
+    sent: list[int]  # when each batch of live events was
 
     def joined(self, later: "Touched") -> "Touched":
         both: Any = zip(self, later, strict=True)
@@ -40,6 +41,7 @@ class Applying:
         self._described: list[int] = []
         self._renamed: list[str] = []
         self._unlearned: list[int] = []
+        self._sent: list[int] = []
 
     def take(self, batch: Batch) -> None:
         state = self._state
@@ -57,6 +59,8 @@ class Applying:
         for user, arm, lists in batch.served:
             if batch.arrival > (state.identities.erased_at(user) or 0) + _SERVED_DELAY:
                 state.experiments.serve(state.identities.account(user), arm, lists, batch.arrival // SECOND)
+        if batch.events.users and not batch.imported:
+            self._sent.append(batch.sent or batch.arrival)
         state.skipped += sum(offset > passed for offset in batch.skipped)
         self._rows.append(state.number(admitted(batch, passed, state.identities), batch.arrival))
         if batch.origin:
@@ -68,7 +72,7 @@ class Applying:
         self._add_rows()
         users = self._users[0] if len(self._users) == 1 else np.concatenate(self._users)
         described, unlearned = np.array(self._described, np.int32), np.array(self._unlearned, np.int32)
-        return Touched(users, self._state.take_marks(), described, self._renamed, unlearned)
+        return Touched(users, self._state.take_marks(), described, self._renamed, unlearned, self._sent)
 
     def _add_rows(self) -> None:
         rows = self._rows[0] if len(self._rows) == 1 else np.concatenate([np.zeros(0, EVENT), *self._rows])

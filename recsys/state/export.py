@@ -51,6 +51,19 @@ def user_profile(state: State, name: str) -> Record | None:
     }
 
 
+def latest_events(state: State, n: int) -> list[Record]:
+    """The latest to arrive first, each with its item's title."""
+    events, names = state.log.events[::-1][: 20 * n], state.users.names
+    events = events[[bool(names[user]) for user in events["user"].tolist()]][:n]
+    records = _events(
+        events, events["time"], names, state.items.names, state.confidences.type_ids.names, state.notes
+    )
+    return [
+        each | {"title": state.catalog.items[item].get("title")}
+        for each, item in zip(records, events["item"].tolist(), strict=True)
+    ]
+
+
 def export_pages(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
     """JSON Lines of bounded size, each with the name of the part that it belongs to."""
     facts, events, _, note_ends, _ = snapshot.clean()

@@ -2,41 +2,35 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from http import HTTPStatus
-from typing import NamedTuple
 
 import msgspec
+from prometheus_client import Counter, Histogram
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from recsys.errors import FreshrecError
-from recsys.records.mapping import Source
-from recsys.records.placements import Placement, Placements
 from serving.http.guard import ANY_SITE, PREFLIGHT, Guard
-from serving.http.health import Health
 from serving.http.openapi import describe
-from serving.http.operating import Operating
-from serving.http.reading import Reading
-from serving.http.rejects import Rejects
 from serving.http.requests import Problem, json_response
-from serving.http.routes import OF_EVERY_ROLE, Route, routes
+from serving.http.route import OF_EVERY_ROLE, Route
 from serving.http.shapes import ProblemDetails
-from serving.http.writing import Writing
 from serving.keys import Keys
-from serving.lookup.asker import Asker, Refused, TimedOut
-from serving.lookup.lists import Lists
-from serving.lookup.metrics import ERRORS, REQUEST_SECONDS
-from serving.lookup.reader import Reader
-from serving.lookup.served import ServedLog
-from serving.lookup.writer import JournalEnd
-from serving.stores.store import Store
+from serving.layout import SECONDS_BUCKETS
+from serving.lookup.asker import Refused, TimedOut
 
 MAX_CALLS = 8_192  # under way at once
 _STATUSES: dict[type[FreshrecError], int] = {TimedOut: 504, Refused: 409}
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
+REQUEST_SECONDS = Histogram(
+    "freshrec_http_request_seconds", "Time taken to answer a request.", ["path"], buckets=SECONDS_BUCKETS
+)
+ERRORS = Counter("freshrec_http_errors_total", "Requests answered with an error.", ["status"])
+for _status in (400, 401, 403, 404, 413, 429, 500, 503, 504):
+    ERRORS.labels(_status)
 
 log = logging.getLogger(__name__)
 
@@ -44,16 +38,13 @@ log = logging.getLogger(__name__)
 class App:
     """No path has a variable part, so a dictionary is all the router it needs."""
 
-    def __init__(self, calls: list[Route], keys: Keys) -> None:
+    def __init__(self, calls: list[Route], keys: Keys, pages: Sequence[Route] = ()) -> None:
         self._guard = Guard(keys)
         self._description = cache(lambda: describe(calls, bool(keys)))
         self._routes: dict[str, dict[str, Route]] = {}
-        for route in [
-            *calls,
-            *(Route("GET", path, self._describe, None, "") for path in ("/", "/openapi.json")),
-        ]:
+        for route in [*calls, *pages, Route("GET", "/openapi.json", self._describe, None, "")]:
             self._routes.setdefault(route.path, {})[route.method] = route
-        self._timers = {path: REQUEST_SECONDS.labels(path) for path in self._routes}
+        self._timers = {route.path: REQUEST_SECONDS.labels(route.path) for route in calls}
         self._calls = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,31 +86,6 @@ class App:
 
     async def _describe(self, _request: Request) -> Response:
         return json_response(self._description())
-
-
-class LookupConfig(NamedTuple):
-    known_types: Collection[str] = ()
-    keys: Keys = Keys()
-    sources: Sequence[Source] = ()
-    placements: Mapping[str, Placement] = {}
-
-
-def lookup_app(store: Store, journal: JournalEnd, source_lag: Callable[[], int], config: LookupConfig) -> App:
-    asker, writing = Asker(store), Writing(journal, config.known_types, config.sources)
-    calls = routes(
-        Reading(
-            Lists(Reader(store), asker),
-            asker,
-            journal,
-            Placements(config.placements),
-            ServedLog(writing.writer),
-        ),
-        writing,
-        Operating(asker, journal),
-        Rejects(asker, journal, writing),
-        Health(store, journal, source_lag),
-    )
-    return App(calls, config.keys)
 
 
 def metrics_app(keys: Keys) -> App:

@@ -6,14 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 import msgspec
-from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
 from starlette.responses import Response
 
 from recsys.errors import FreshrecError, Unavailable
 from serving.http.requests import Problem, json_response, read_parameters, take_position
 from serving.http.shapes import Status
-from serving.lookup.metrics import exposition
+from serving.lookup.history import History, Point
 from serving.lookup.writer import JournalEnd
 from serving.progress import PROGRESS_KEYS, Progress
 from serving.stores.store import Store
@@ -49,10 +48,23 @@ class _Probe(Generic[_Found]):
         shared.get_loop().call_soon_threadsafe(shared.set_result, found)  # type: ignore[arg-type]
 
 
+class Charts(msgspec.Struct):
+    points: list[Point]
+    demo: bool
+
+
 class Health:
-    def __init__(self, store: Store, journal: JournalEnd, source_lag: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        journal: JournalEnd,
+        source_lag: Callable[[], int],
+        history: History,
+        is_demo: bool,
+    ) -> None:
         self._store = store
         self._journal = journal
+        self._history, self._is_demo = history, is_demo
         self._end = _Probe(journal.end)
         # Upstream first: an event on its way is then seen by one of the two lags.
         self._lags = _Probe(lambda: (source_lag(), journal.end()))
@@ -77,6 +89,9 @@ class Health:
             status.published = progress.completed >= position
         return json_response(status)
 
+    async def history(self, _request: Request) -> Response:
+        return json_response(Charts(list(self._history.points), self._is_demo))
+
     async def ready(self, request: Request) -> Response:
         """It takes no key, so it names no address."""
         purpose = (await read_parameters(request, {"for"})).get("for", "all")
@@ -99,11 +114,3 @@ class Health:
 
     async def _progress(self) -> Progress:
         return Progress.read(await self._store.get_async(PROGRESS_KEYS), self._journal.id)
-
-
-async def alive(_request: Request) -> Response:
-    return json_response({"alive": True})
-
-
-async def metrics(_request: Request) -> Response:
-    return Response(exposition(), headers={"content-type": CONTENT_TYPE_LATEST})

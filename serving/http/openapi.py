@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from serving.http.routes import Route
+from serving.http.route import Route
 from serving.http.shapes import ProblemDetails
 
 Json = dict[str, Any]

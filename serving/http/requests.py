@@ -99,13 +99,13 @@ def take_id(parameters: dict[str, Any], name: str) -> str:
 
 
 def take_flag(parameters: dict[str, Any], name: str) -> bool:
-    return name in parameters and _converted(parameters.pop(name), bool, f"{name} must be true or false")
+    return name in parameters and converted(parameters.pop(name), bool, f"{name} must be true or false")
 
 
 def take_timeout(parameters: dict[str, Any]) -> float:
     if "timeout" not in parameters:
         return _DEFAULT_TIMEOUT
-    return _converted(parameters.pop("timeout"), Timeout, "timeout must be above 0 and at most 60 seconds")
+    return converted(parameters.pop("timeout"), Timeout, "timeout must be above 0 and at most 60 seconds")
 
 
 def take_position(parameters: dict[str, Any], journal: str) -> int | None:
@@ -117,7 +117,7 @@ def take_position(parameters: dict[str, Any], journal: str) -> int | None:
         raise Problem(400, str(error)) from None
 
 
-def _converted(value: Any, shape: Any, complaint: str) -> Any:
+def converted(value: Any, shape: Any, complaint: str) -> Any:
     try:
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError:

@@ -1,25 +1,21 @@
 """Every call: its handler, its scope and its description. The router and /openapi.json both read this."""
 
-from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any, Literal, NamedTuple, get_type_hints
-
-from starlette.requests import Request
-from starlette.responses import Response
+from typing import Any, Literal, get_type_hints
 
 from recsys.records.entries import Kind
 from recsys.records.lists import LIST_PARAMETERS, REPEATABLE, Answer, Explanation, ListQuery
 from recsys.records.mapping import Source
 from serving.http import shapes
-from serving.http.health import Health, alive, metrics
+from serving.http.health import Charts, Health
 from serving.http.operating import Operating
 from serving.http.reading import Reading
 from serving.http.rejects import Rejects
-from serving.http.shapes import Id, Timeout
+from serving.http.route import OF_EVERY_ROLE, Route
+from serving.http.shapes import Id, Latest, Timeout
 from serving.http.writing import Writing
 from serving.keys import KeyScope
 
-Handler = Callable[[Request], Awaitable[Response]]
 _AFTER = {"after": str, "timeout": Timeout}
 _LISTS = {
     "recommendations": "The ranking for a user, a basket of items, or both.",
@@ -34,24 +30,6 @@ _WRITES: list[tuple[Kind, KeyScope, str, Any]] = [
     ("items", "admin", "Create items, or update their attributes.", shapes.Item | list[shapes.Item]),
     ("users", "admin", "Create users, or update their attributes.", shapes.User | list[shapes.User]),
     ("catalog", "admin", "Store any records of the catalogue topic.", dict[str, Any] | list[dict[str, Any]]),
-]
-
-
-class Route(NamedTuple):
-    method: str
-    path: str
-    handler: Handler
-    scope: KeyScope | None
-    summary: str
-    parameters: Mapping[str, Any] = {}  # by name, the type: in the query, or in the body of a POST
-    body: Any = None
-    response: Any = dict[str, Any]  # a type, or else a media type
-    status: int = 200
-
-
-OF_EVERY_ROLE = [
-    Route("GET", "/metrics", metrics, "read", "Metrics for Prometheus.", response="text/plain"),
-    Route("GET", "/healthz", alive, None, "Whether the process runs."),
 ]
 
 
@@ -140,6 +118,17 @@ def routes(
             {"after": str},
             None,
             shapes.Status,
+        ),
+        Route("GET", "/v1/history", health.history, "read", "What the console charts.", response=Charts),
+        Route(
+            "GET",
+            "/v1/events",
+            reading.latest,
+            "admin",
+            "The latest events, newest first.",
+            {"n": Latest},
+            None,
+            list[dict[str, Any]],
         ),
         *OF_EVERY_ROLE,
         Route(

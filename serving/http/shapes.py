@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from serving.layout import WorkerStatus
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
+Latest = Annotated[int, Meta(ge=1, le=100)]
 Timeout = Annotated[float, Meta(gt=0, le=60)]
 
 

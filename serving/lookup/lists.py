@@ -16,7 +16,7 @@ from recsys.records.values import iso, now
 from serving import layout, questions
 from serving.layout import ENTRY, Key, Published
 from serving.lookup.asker import Asker, TimedOut
-from serving.lookup.metrics import FALLBACKS
+from serving.lookup.metrics import FALLBACKS, LISTS
 from serving.lookup.reader import Reader, Values
 
 _FILL_SECONDS = 1.0  # how long a short list waits for a worker to fill it
@@ -37,6 +37,7 @@ class Lists:
         self._asker = asker
 
     async def exact(self, query: ListQuery, position: int, timeout: float) -> Answer:
+        LISTS["worker"].inc()
         return _decode_answer(
             await self._asker.ask(layout.WORKERS_MAILBOX, questions.List(query), timeout, position)
         )
@@ -49,13 +50,14 @@ class Lists:
                 if item not in query.exclude
             ]
             return await self._from_worker(query) or Answer(given[: query.n], None, iso(now()))
-        answer, is_whole = await self._read(query, arm)
+        answer, is_whole, is_stranger = await self._read(query, arm)
         # Rows are published, but neither a user's basket nor a basket under another model is.
         needs_worker = query.items and query.kind != "similar" and (query.user is not None or arm.ranking)
-        if needs_worker or not is_whole:
-            answer = await self._from_worker(query) or answer
+        if (needs_worker or not is_whole) and (exact := await self._from_worker(query)):
+            return exact
         if answer is None:
             raise Unavailable("no list is published yet, and no worker answers")
+        LISTS["trending" if is_stranger else "published"].inc()
         return answer
 
     async def _from_worker(self, query: ListQuery) -> Answer | None:
@@ -65,8 +67,8 @@ class Lists:
                 return await self.exact(query, 0, _FILL_SECONDS)
         return None
 
-    async def _read(self, query: ListQuery, arm: Arm) -> tuple[Answer | None, bool]:
-        """One round trip, or two for an alias. Also says whether a worker could add nothing."""
+    async def _read(self, query: ListQuery, arm: Arm) -> tuple[Answer | None, bool, bool]:
+        """One round trip, or two for an alias. Also says whether it is whole, and whether a stranger's."""
         user = None if query.user is None else layout.user_key(query.user)
         rows = [layout.item_key(item) for item in latest_first(query.items)] if query.items else []
         fallbacks = _trending_keys(query)
@@ -76,7 +78,7 @@ class Lists:
             values = await self._reader.read([user := layout.user_key(account), *keys])
         ranking = self._first(values, [user]) if user else None
         if (found := self._find(query, arm, values, ranking, rows, fallbacks)) is None:
-            return None, False
+            return None, False, False
         time, fresh = now(), self._first(values, [layout.NEWEST]) if arm.rules.explore else None
         hidden = ranking.own.hidden(query, arm, time) if ranking and ranking.own else _NOTHING
         chooser = Chooser(query, arm, self._reader.catalog, time, hidden)
@@ -85,7 +87,8 @@ class Lists:
         answer = Answer(
             chosen, found.head.model, found.head.as_of, cursor_after(query.seen, numbers, query.n)
         )
-        return answer, len(chosen) == query.n or (found.complete and not chooser.is_filtered)
+        is_stranger = not (ranking or rows) and query.kind != "trending"
+        return answer, len(chosen) == query.n or (found.complete and not chooser.is_filtered), is_stranger
 
     def _find(
         self,

@@ -1,24 +1,18 @@
 """The lookup service's metrics."""
 
-import os
+from prometheus_client import Counter
 
-from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
+from serving.meters import counters, gauge
 
-_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-
-REQUEST_SECONDS = Histogram(
-    "freshrec_http_request_seconds", "Time taken to answer a request.", ["path"], buckets=_SECONDS
+LISTS = counters(
+    "freshrec_lists_served_total",
+    "Lists served. `trending` stood in for an unknown user's.",
+    via=("published", "trending", "worker"),
 )
-ERRORS = Counter("freshrec_http_errors_total", "Requests answered with an error.", ["status"])
 FALLBACKS = Counter("freshrec_lookup_fallbacks_total", "Plain calls that a worker had to compute.")
-for _status in ("400", "401", "403", "404", "413", "429", "500", "503", "504"):
-    ERRORS.labels(_status)
-
-
-def exposition() -> bytes:
-    """Under `serve`, the processes share a folder of metrics, and this shows them all."""
-    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return generate_latest(REGISTRY)
-    registry = CollectorRegistry()
-    multiprocess.MultiProcessCollector(registry)
-    return generate_latest(registry)
+# Measured here, so that they go on growing when no worker runs.
+SOURCE_LAG = gauge("freshrec_source_lag_messages", "Kafka messages that are not yet journaled.")
+JOURNAL_LAG = gauge("freshrec_journal_lag_appends", "Journal appends whose lists are not all published.")
+WORKERS = gauge("freshrec_workers", "Workers that have published in the last ten seconds.")
+_REACHABLE = gauge("freshrec_reachable", "1 while this process can reach it.", "service")
+REACHABLE = {service: _REACHABLE.labels(service) for service in ("journal", "store")}

@@ -19,6 +19,7 @@ from serving.layout import COMMON_SHARE, PAGE_SIZE, SHARES
 from serving.stores.store import Store
 from streams.publishing.backlog import Backlog
 from streams.publishing.duty import Duty
+from streams.publishing.quality import Quality
 from streams.publishing.shares import Shares
 from streams.publishing.values import GRACE, Lister, Values
 
@@ -40,13 +41,15 @@ class Publisher:
     def __init__(self, engine: Engine, store: Store, journal: str, position: int) -> None:
         self.shares = Shares(store, journal, layout.digest(layout.encode(engine.state.config)).hex())
         self._journal = journal
+        self.pulse = layout.Pulse(self.shares.worker[0])
         self.start_again(engine, position)
 
     def start_again(self, engine: Engine, position: int) -> None:
         """With another state, whose numbers may differ. Taking the shares again republishes their lists."""
         self.shares.lose_all()
         self._state = engine.state
-        self._lister = Lister(engine, self._journal)
+        self.quality = Quality(engine.state, self.pulse)
+        self._lister = Lister(engine, self._journal, self.quality)
         self._position = position
         self._noted_at = self._loading_until = 0.0
         self._users, self._items = Backlog(position), Backlog(position)
@@ -89,6 +92,9 @@ class Publisher:
         self._reserve()
         if len(touched.users) >= _BULK_EVENTS:
             self._loading_until = self._noted_at + _BULK_PAUSE_SECONDS
+        is_live = bool(touched.sent) and len(touched.users) < _BULK_EVENTS
+        ours = self.shares.held[self._state.users.hashes()[self.quality.new_users()] % SHARES]
+        self.quality.judge(ours, min(touched.sent, default=0), is_live)
         for name in touched.renamed:
             self._renamed.setdefault(name, first)
         heavy = self._state.pairs_of.rows["size"][touched.users] > _HEAVY_PAIRS
@@ -149,6 +155,8 @@ class Publisher:
         )
         with nullcontext() if resting else self._users_duty.running():
             worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
+        if worked:
+            self.quality.published(users)
         behind = self._users.is_hurried  # rankings come first while live events wait for theirs
         if quiet or self._heavy_duty.is_due(0.02):
             with self._heavy_duty.running():

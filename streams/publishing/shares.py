@@ -24,7 +24,7 @@ class Shares:
         self._store = store
         self._journal = journal
         self._settings = settings
-        self._worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}", now()
+        self.worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}", now()
         self._writes = self._lists = 0
         self.messages = 0  # that this worker's intake has journaled
         self._assigned: frozenset[int] = frozenset()
@@ -74,11 +74,15 @@ class Shares:
         self._lists += len(values)
         self._write(by_share)
 
-    def checkpoint(self, completed: int, status: bytes) -> None:
+    def checkpoint(self, completed: int, status: bytes, pulse: bytes = b"") -> None:
         """Records progress in every share, which also finds any that was lost."""
         self._completed = dict.fromkeys(self._records, completed)
         share, field = layout.STATUS
-        self._write({share: {field: status}} | {other: {} for other in self._records if other != share})
+        chunks: dict[int, dict[bytes, bytes]] = {each: {} for each in sorted(self._records)}
+        for first in list(chunks)[:1]:
+            chunks[first][layout.pulse_key(first)[1]] = pulse
+        chunks.get(share, {})[field] = status
+        self._write(chunks)
 
     def _write(self, by_share: Mapping[int, Mapping[bytes, bytes]]) -> None:
         held = [share for share in by_share if share in self._records]
@@ -91,7 +95,7 @@ class Shares:
         return layout.encode(
             ShareRecord(
                 self._journal,
-                *self._worker,
+                *self.worker,
                 self._writes,
                 self._completed[share],
                 now(),

@@ -17,6 +17,7 @@ from recsys.registry import SIMILARITIES
 from serving import layout
 from serving.layout import PAGE_SIZE, CatalogIndex, CatalogPage, Key, Published
 from streams.metrics import PUBLISHED
+from streams.publishing.quality import Quality
 
 RANKING_LENGTH, TRENDING_LENGTH = 200, 200
 # Lookups hide what is unavailable. Lists keep it this long, so that it is back as soon as it returns.
@@ -28,9 +29,10 @@ Values = dict[Key, bytes]  # an empty value deletes its key
 
 
 class Lister:
-    def __init__(self, engine: Engine, journal: str) -> None:
+    def __init__(self, engine: Engine, journal: str, quality: Quality) -> None:
         self._engine = engine
         self._journal = journal
+        self._quality = quality
         self._page_digests: dict[int, bytes] = {}
 
     def rankings(self, users: Array, tolerance: float | None) -> Values:
@@ -41,10 +43,9 @@ class Lister:
             return {}
         state = self._engine.state
         queries = user_queries(state, users, allowed, tolerance)
-        rankings = {
-            name: self._encode(each.rank(state, queries), RANKING_LENGTH)
-            for name, each in self._engine.pipelines.items()
-        }
+        ranked = {name: pipeline.rank(state, queries) for name, pipeline in self._engine.pipelines.items()}
+        self._quality.rank(users, ranked[""].items, ranked[""].own)
+        rankings = {name: self._encode(each, RANKING_LENGTH) for name, each in ranked.items()}
         lists = rankings.pop("")
         for b, own in enumerate(own_of(state, users, self._engine.placements.arms)):
             if own.disliked or own.until:

@@ -5,7 +5,7 @@ import threading
 
 import httpx
 
-from serving.http.app import LookupConfig, lookup_app
+from serving.http.service import LookupConfig, lookup_app
 from serving.stores.sqlite import SqliteStore
 
 

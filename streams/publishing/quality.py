@@ -1,0 +1,87 @@
+"""How fresh and how good the published lists are, judged by the events that follow them."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from recsys.engine import Engine
+from recsys.kernel import Array
+from recsys.records.values import SECOND, now
+from recsys.state.arrays import grown
+from recsys.state.state import State
+from serving.layout import SECONDS_BUCKETS, Pulse
+from streams import metrics
+
+TOP = 10
+_UNKNOWN = -2  # a list that was published before this worker took its share
+_TIMED_AT_ONCE = 16  # of one write's lists, which waited about equally long
+_SURVEYED_USERS = 200_000
+
+
+class Quality:
+    def __init__(self, state: State, pulse: Pulse) -> None:
+        self._state, self._pulse = state, pulse
+        self._tops = np.full((len(state.users), TOP), _UNKNOWN, np.int32)
+        self._waiting_since = np.zeros(0, np.int64)  # by user: when their oldest unpublished event was sent
+        self._events, self._pairs, self._users = len(state.log.events), len(state.log.pairs), len(state.users)
+        self._trending: Array = np.full(TOP, -1, np.int32)  # what a stranger gets
+
+    def judge(self, ours: Array, sent: int, is_live: bool) -> None:
+        """Takes in the events since the last call. `ours` says of each whether its user is this worker's."""
+        log, users = self._state.log, len(self._state.users)
+        self._tops, self._waiting_since = (
+            grown(self._tops, users, _UNKNOWN),
+            grown(self._waiting_since, users),
+        )
+        self._tops[self._users : users] = self._trending if self._trending[0] >= 0 else _UNKNOWN
+        events = log.events[self._events :][ours]
+        if is_live and len(events):
+            events = events[events["arrived"] >= sent // SECOND]  # not those that a merge brought along
+            waiting = events["user"][self._waiting_since[events["user"]] == 0]
+            self._waiting_since[waiting] = sent
+            firsts = events[self._are_first_choices(events)]
+            tops = self._tops[firsts["user"]]
+            hits, judged = int((tops == firsts["item"][:, None]).sum()), int((tops[:, 0] != _UNKNOWN).sum())
+            self._pulse.hits, self._pulse.judged = self._pulse.hits + hits, self._pulse.judged + judged
+            metrics.JUDGED["hit"].inc(hits)
+            metrics.JUDGED["miss"].inc(judged - hits)
+        self._events, self._pairs, self._users = len(log.events), len(log.pairs), users
+
+    def new_users(self) -> Array:
+        """The user of each event that `judge` has yet to see."""
+        return self._state.log.events["user"][self._events :]
+
+    def rank(self, users: Array, items: Array, own: Array) -> None:
+        self._tops = grown(self._tops, len(self._state.users), _UNKNOWN)
+        shown = np.where(own[:, : 3 * TOP], -1, items[:, : 3 * TOP])
+        shown = np.take_along_axis(shown, np.argsort(shown < 0, axis=1, kind="stable")[:, :TOP], axis=1)
+        self._tops[users] = -1
+        self._tops[users, : shown.shape[1]] = shown
+
+    def published(self, users: Array) -> None:
+        users = users[users < len(self._waiting_since)]
+        since, self._waiting_since[users] = self._waiting_since[users], 0
+        for seconds in ((now() - since[since > 0][:_TIMED_AT_ONCE]) / SECOND).tolist():
+            metrics.FRESHNESS.observe(seconds)
+            self._pulse.freshness[bisect_left(SECONDS_BUCKETS, seconds)] += 1
+
+    def survey(self, engine: Engine) -> None:
+        """Over the top tens of the latest users."""
+        state = self._state
+        self._trending = engine.trending(None, engine.available(now()), TOP).items[0]
+        tops = self._tops[max(len(state.users) - _SURVEYED_USERS, 0) : len(state.users)]
+        counts = np.bincount(tops[tops >= 0], minlength=len(state.items))
+        users, available = state.graph.diagonal[: len(counts)], state.catalog.gone_at[: len(counts)] > now()
+        best = np.argsort(-users)[: max(np.count_nonzero(users) // 100, TOP)]
+        self._pulse.coverage = float(np.count_nonzero(counts[available]) / max(available.sum(), 1))
+        self._pulse.best_sellers = float(counts[best].sum() / max(counts.sum(), 1))
+        metrics.COVERAGE.set(self._pulse.coverage)
+        metrics.BEST_SELLERS.set(self._pulse.best_sellers)
+
+    def _are_first_choices(self, events: Array) -> Array:
+        """A list leaves out what its user has, so only a first choice could have been in it."""
+        is_choice, is_new = self._state.confidences.weights_of(events) > 0, events["pair"] >= self._pairs
+        for k in np.flatnonzero(is_choice & ~is_new):  # an item that was only shown has a pair too
+            history = self._state.histories.of_user[events["user"][k]][-200:]
+            is_new[k] = np.count_nonzero(history["other"] == events["item"][k]) == 1 and len(history) < 200
+        return is_choice & is_new
