@@ -17,6 +17,7 @@ from freshrec.settings import Settings
 from recsys.errors import FreshrecError
 from serving.hosts import is_loopback
 
+_SLOW_START_SECONDS = 4
 _SERVER: dict[str, Any] = {
     "interface": "asgi3",
     "lifespan": "off",
@@ -28,6 +29,8 @@ _SERVER: dict[str, Any] = {
     "timeout_keep_alive": 75,
     "timeout_graceful_shutdown": 3,
 }
+
+log = logging.getLogger(__name__)
 
 
 def stop_on_signals() -> threading.Event:
@@ -52,7 +55,10 @@ def worker(settings: Settings) -> None:
     if not settings.journal_is_on_kafka:
         backends.claim_sole_worker()
     _serve_metrics(settings)
+    notice = threading.Timer(_SLOW_START_SECONDS, log.info, ["a first start compiles the kernels"])
+    notice.start()
     warm_up(settings.engine)
+    notice.cancel()
     loop = Loop(
         journal,
         store,
@@ -148,7 +154,7 @@ def listen(settings: Settings, listener: socket.socket) -> str:
 
 def announce(settings: Settings, text: str) -> None:
     if settings.log_format == "json":
-        logging.getLogger(__name__).info("%s", text)
+        log.info("%s", text)
     else:
         print(text, flush=True)
 

@@ -1,10 +1,8 @@
 """Every role on one machine: the lookup service here, and the worker and trainer as children."""
 
-import logging
 import os
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 
 import msgspec
@@ -17,7 +15,6 @@ from recsys.records.values import now
 from serving.progress import PROGRESS_KEYS, Progress
 
 Companion = Callable[[str, threading.Event], None]
-_SLOW_START_SECONDS = 6
 
 
 def serve_all(settings: Settings, companion: Companion | None = None) -> None:
@@ -47,14 +44,11 @@ def serve_all(settings: Settings, companion: Companion | None = None) -> None:
 
 
 def _wait_for_worker(backends: Backends, children: list[Supervised], stop: threading.Event) -> bool:
-    started, slow_at = now(), time.monotonic() + _SLOW_START_SECONDS
+    started = now()
     while Progress.read(backends.store.get(PROGRESS_KEYS), backends.journal.id).newest_start < started:
         for child in children:
             if child.failure:
                 raise child.failure
-        if time.monotonic() > slow_at:
-            logging.getLogger(__name__).info("starting the worker; a first start compiles its kernels")
-            slow_at = float("inf")
         if stop.wait(0.02):
             return False
     for child in children:

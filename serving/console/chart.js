@@ -3,6 +3,7 @@
 import { h } from "./parts.js";
 
 const SHORTEST_SPAN = 60;
+const SPIKE = 5;
 
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
@@ -13,14 +14,17 @@ function roundUp(value) {
 export function chart(title, points, series, format, unit) {
   const end = points.at(-1)?.time ?? 0;
   const span = Math.max(end - (points[0]?.time ?? 0), SHORTEST_SPAN);
-  const top = roundUp(Math.max(...points.flatMap((point) => series.map((each) => each.of(point) ?? 0))) || 1) || 1;
+  const peaks = points.map((point) => Math.max(...series.map((each) => each.of(point) ?? 0))).sort((a, b) => a - b);
+  const usual = peaks[Math.floor(0.9 * peaks.length)];
+  // One import must not flatten ten minutes of traffic, so a rare spike runs off the top.
+  const top = roundUp((usual && peaks.at(-1) > SPIKE * usual ? usual : peaks.at(-1)) || 1);
   const colours = ["first", "second"];
   const lines = series.map((each, place) => {
     const runs = [[]];
     for (const point of points) {
       const value = each.of(point);
       if (value == null) runs.push([]);
-      else runs.at(-1).push([100 - (100 * (end - point.time)) / span, 100 - (100 * value) / top]);
+      else runs.at(-1).push([100 - (100 * (end - point.time)) / span, 100 - 100 * Math.min(value / top, 1.04)]);
     }
     return h(`g.${colours[place]}`, null, runs.filter((run) => run.length > 1).map((run) => [
       place === 0 && h("path.area", { d: `M${run[0][0]},100L${run.join("L")}V100Z` }),
