@@ -21,11 +21,7 @@ SINGLE_EVENTS = 50_000
 HEAD = b"POST /v1/events HTTP/1.1\r\nHost: %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 
 
-def baseline(rig: Rig) -> None:
-    """There is none that can be run beside it."""
-
-
-def measure(rig: Rig, baseline: None) -> list[Figure]:
+def measure(rig: Rig) -> list[Figure]:
     singles = list(rig.new_events(SINGLE_EVENTS).messages())
     batches = [batch.json() for batch in rig.new_events(BATCHED_EVENTS).batches(BATCH)]
     return [

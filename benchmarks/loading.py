@@ -13,13 +13,11 @@ from ops.product import Product
 
 @dataclass(frozen=True)
 class Loaded:
-    product: Product
     counts: list[tuple[float, int]]  # (seconds since the process started, events counted) at each change
     published: float  # seconds from the start until every list was published
 
 
 def load(product: Product, events: int, timeout: float) -> Loaded:
-    product.start_timeout = timeout
     began = time.perf_counter()
     counts = [(0.0, 0)]
     # Counting may begin before the product calls itself ready, so watch it while it starts.
@@ -40,4 +38,4 @@ def load(product: Product, events: int, timeout: float) -> Loaded:
             raise
         starting.result()
     product.settle(events, timeout)
-    return Loaded(product, counts, time.perf_counter() - began)
+    return Loaded(counts, time.perf_counter() - began)

@@ -1,7 +1,8 @@
-"""Plain lookups of random known users and items, on one process, over Redis."""
+"""Plain lookups of random known users and items, on one process, and then every other call."""
 
 import json
 import subprocess
+import time
 from pathlib import Path
 
 import httpx
@@ -9,7 +10,7 @@ import numpy as np
 import redis
 
 from benchmarks.report import BenchmarkError, Figure
-from benchmarks.rig import PATIENCE, Program, Rig
+from benchmarks.rig import Program, Rig, child, command
 from benchmarks.synthetic import item_id, user_id
 from freshrec import Client
 from ops.server import HOST, free_port, require
@@ -45,21 +46,26 @@ def measure(rig: Rig, baseline: float) -> list[Figure]:
         Figure(f"Lookups, {name}", _rate(rig, rig.trained.url, paths), "requests/s", baseline, AGAINST)
         for name, paths in [("a user's recommendations", users), ("similar items", items)]
     ]
-    return figures + [
+    figures += [
         Figure(f"Lookups, {name}", _rate(rig, rig.trained.url, paths, SECONDS // 2), "requests/s")
         for name, paths in _other_calls(rig, users[: DRAWS // 10]).items()
     ]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command("train", "--url", rig.trained.url), **quiet):
+        time.sleep(WARM_UP_SECONDS + 2)
+        training = child(rig.trained, "training")
+        rate = _rate(rig, rig.trained.url, users, SECONDS // 2)
+        training.kill()  # it fails if the run has ended already
+    return [*figures, Figure("Lookups, a user's recommendations while the trainer runs", rate, "requests/s")]
 
 
 def _other_calls(rig: Rig, users: list[str]) -> dict[str, list[str]]:
-    client, size = Client(rig.trained.url), int(rig.history.items.max()) + 1
-    client.wait(client.send_items({"item": item_id(k), "price": k % 1000} for k in range(size)), PATIENCE)
     items = [f"&item={item_id(item)}" for item in _draw(rig, rig.history.items)]
-    cursor = client.trending(n=10).cursor
+    cursor = Client(rig.trained.url).trending(n=10).cursor
     return {
         "with details": [f"{path}&details=true" for path in users],
-        "a filter that half pass": [f"{path}&where=price<500" for path in users],
-        "a filter that 1 in 500 pass, by a worker": [f"{path}&where=price<2" for path in users],
+        "a filter that half pass": [f"{path}&where=price<20" for path in users],
+        "a filter that 1 in 500 pass, by a worker": [f"{path}&where=price<1.13" for path in users],
         "a second page": [f"{path}&cursor={cursor}" for path in users],
         "a placement with boosts, a cap and variants": [f"{path}&placement=home" for path in users],
         "a basket of three": [

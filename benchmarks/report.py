@@ -20,7 +20,7 @@ class BenchmarkError(RuntimeError):
 
 @dataclass(frozen=True)
 class Figure:
-    """A rate if its unit ends in "/s", and otherwise a time."""
+    """A rate if its unit ends in "/s", and otherwise a cost."""
 
     name: str
     value: float

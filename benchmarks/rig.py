@@ -6,17 +6,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import psutil
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.loading import Loaded, load
 from benchmarks.report import BenchmarkError
 from benchmarks.synthetic import Events, Shop, Size
+from freshrec import Client
 from ops.product import Product
 from ops.server import Server
 from ops.services import Kafka, Redis
@@ -26,7 +29,7 @@ EVENTS_TOPIC = f"{NAMESPACE}.events"
 PARTITIONS = 8
 HISTORY_SECONDS = 30 * 86_400
 NO_SCHEDULED_TRAINING = {"FRESHREC_TRAINING__AUTOMATIC": "false"}
-_HOME = {"boosts": [{"where": "price<100", "factor": 2}], "per_category": 3, "variants": {"a": {}, "b": {}}}
+_HOME = {"boosts": [{"where": "price<10", "factor": 2}], "per_category": 3, "variants": {"a": {}, "b": {}}}
 PLACEMENTS = {"home": _HOME}
 PATIENCE = 3600.0  # seconds for any one step; the large size needs many minutes
 
@@ -51,8 +54,10 @@ class Program(Server):
 class Rig(ExitStack):
     """Leaving it stops every server and deletes their data."""
 
-    def __init__(self, size: Size, seed: int) -> None:
+    def __init__(self, size: Size, seed: int, embedded: bool = False) -> None:
         super().__init__()
+        self.embedded = embedded
+        self.training_seconds = 0.0
         self.seed = seed
         self.rng = np.random.default_rng(seed)
         self.shop = Shop(size, seed)
@@ -87,23 +92,40 @@ class Rig(ExitStack):
         return EVENTS_TOPIC
 
     @cached_property
-    def loaded(self) -> Loaded:
-        """The product, started on the backlog and caught up with it."""
+    def settings(self) -> dict[str, str]:
+        own = {"namespace": NAMESPACE, "data": str(self.directory / "freshrec")}
+        return own if self.embedded else own | {"kafka": self.kafka.address, "redis": self.redis.url}
+
+    @cached_property
+    def product(self) -> Product:
+        """Not yet started."""
         self._compile_kernels()
-        self.backlog  # noqa: B018 (it must be there before the product starts)
         product = Product(
-            *("--kafka", self.kafka.address, "--redis", self.redis.url),
-            *("--namespace", NAMESPACE, "--data", self.directory / "freshrec"),
+            *(f"--{name}={value}" for name, value in self.settings.items()),
             env=NO_SCHEDULED_TRAINING | {"FRESHREC_ENGINE__PLACEMENTS": json.dumps(PLACEMENTS)},
         )
+        product.start_timeout = product.stop_timeout = PATIENCE
         self.callback(product.close)
-        return load(product, len(self.history), PATIENCE)
+        return product
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        """Starts the product on the backlog, and lets it catch up."""
+        self.backlog  # noqa: B018 (it must be there before the product starts)
+        return load(self.product, len(self.history), PATIENCE)
 
     @cached_property
     def trained(self) -> Product:
-        """The loaded product, with a model active."""
-        product = self.loaded.product
-        _freshrec("train", "--url", product.url)
+        """The product, with the history, the items' attributes and a model."""
+        product, client = self.product, Client(self.product.url)
+        if self.embedded:
+            product.start()
+            client.write("events", self.history.messages(), imported=True)
+        else:
+            self.loaded  # noqa: B018
+        client.write("items", self.shop.item_messages())
+        product.settle(len(self.history), PATIENCE)
+        self.training_seconds = timed_command("train", "--url", product.url)
         if product.settle(timeout=PATIENCE)["model"] is None:
             raise BenchmarkError("Training left no model active.")
         return product
@@ -114,12 +136,29 @@ class Rig(ExitStack):
         file = self.directory / "sample.jsonl"
         file.write_bytes(b"\n".join(sample.messages()))
         with Product("--data", self.directory / "warm-up", env=NO_SCHEDULED_TRAINING) as product:
-            _freshrec("import", str(file), "--url", product.url)
+            timed_command("import", file, "--url", product.url)
             product.settle(len(sample))
 
 
-def _freshrec(*args: str) -> None:
-    command = [sys.executable, "-m", "freshrec", *args]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+def command(*args: object) -> list[str]:
+    return [sys.executable, "-m", "freshrec", *map(str, args)]
+
+
+def timed_command(*args: object) -> float:
+    began = time.perf_counter()
+    done = subprocess.run(command(*args), capture_output=True, text=True, timeout=PATIENCE)
     if done.returncode:
         raise BenchmarkError(f"freshrec {args[0]} failed:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - began
+
+
+def seconds(work: Callable[..., object], *args: object) -> float:
+    began = time.perf_counter()
+    work(*args)
+    return time.perf_counter() - began
+
+
+def child(product: Product, role: str) -> psutil.Process:
+    return next(
+        each for each in psutil.Process(product.process.pid).children(True) if role in each.cmdline()[-1]
+    )

@@ -19,11 +19,7 @@ RATE = 200  # of the other traffic, in events a second
 PROBES = 300
 
 
-def baseline(_rig: Rig) -> None:
-    """It is the same product, before the bot and the item come."""
-
-
-def measure(rig: Rig, _baseline: None) -> list[Figure]:
+def measure(rig: Rig) -> list[Figure]:
     history, items = rig.history[:ORDINARY_EVENTS], int(rig.history.items.max()) + 1
     users = [user_id(user) for user in rig.rng.choice(np.unique(history.users), PROBES)]
     cases: dict[str, Callable[[int], dict[str, str]]] = {

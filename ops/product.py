@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Product(Server):
         env: Mapping[str, str] | None = None,
         port: int | None = None,
         log_path: Path | None = None,
+        program: Sequence[str] = (sys.executable, "-m", "freshrec"),
     ) -> None:
         if log_path is None:
             scratch = tempfile.mkdtemp(prefix="freshrec-")
@@ -37,7 +38,7 @@ class Product(Server):
             log_path = Path(scratch, f"{command}.log")
         super().__init__(log_path, port, {**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})})
         self.url = f"http://{self.address}"
-        self._arguments = [command, "--port", str(self.port), *map(str, args)]
+        self._command = [*program, command, "--port", str(self.port), *map(str, args)]
         # Plain HTTP on loopback: no proxy, and no idle connection to go stale over a restart.
         self._http = httpx.Client(
             headers={"authorization": f"Bearer {key}"}
@@ -70,7 +71,7 @@ class Product(Server):
         raise RuntimeError(self._report(f"exited with code {self.process.returncode}"))
 
     def _prepare(self) -> list[str]:
-        return [sys.executable, "-m", "freshrec", *self._arguments]
+        return self._command
 
     def _ready(self) -> bool:
         try:
