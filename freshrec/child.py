@@ -7,22 +7,25 @@ from functools import partial
 from typing import Any
 
 from freshrec import roles
+from freshrec.intake import intake
 from freshrec.logs import start_logging
-from freshrec.processes import adopt, report
+from freshrec.processes import Parent
 from recsys.errors import FreshrecError
 
 _ROLES: dict[str, Callable[..., Any]] = {
     "worker": roles.worker,
+    "intake": intake,
     "trainer": roles.trainer,
     "training": roles.training,
     "training afresh": partial(roles.training, afresh=True),
 }
 
 if __name__ == "__main__":
-    settings, outcome = adopt()
-    start_logging(sys.argv[1], settings.log_format)
+    parent = Parent()
+    start_logging(sys.argv[1], parent.settings.log_format)
     try:
-        report(outcome, _ROLES[sys.argv[1]](settings))
+        run = _ROLES[sys.argv[1]]
+        parent.report(run(parent if run is intake else parent.settings))
     except FreshrecError as error:
-        report(outcome, error=str(error))
+        parent.report(error=str(error))
     os._exit(0)  # without waiting for threads that a Kafka client may have left

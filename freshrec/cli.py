@@ -85,7 +85,7 @@ def demo(
     """Run everything with simulated shop traffic. Nothing is kept."""
     from freshrec.demo import PLACEMENTS, run_demo
     from freshrec.logs import start_logging
-    from freshrec.roles import stop_on_signals
+    from freshrec.processes import stop_on_signals
     from freshrec.serve import serve_all
     from freshrec.settings import load_settings
 
@@ -141,8 +141,9 @@ def lookup(settings: "Settings") -> None:
     """Answer HTTP calls."""
     from freshrec import roles
     from freshrec.backends import Backends
+    from freshrec.processes import stop_on_signals
 
-    stop, listener, backends = roles.stop_on_signals(), roles.bind(settings), Backends(settings)
+    stop, listener, backends = stop_on_signals(), roles.bind(settings), Backends(settings)
     _ = backends.store, backends.journal
     roles.announce(settings, f"The lookup service is at {roles.listen(settings, listener)}.")
     roles.lookup(settings, backends, listener, stop)

@@ -4,12 +4,16 @@ A child reads its settings from its standard input, which keeps secrets out of t
 exits the moment that this pipe closes, however the parent ended.
 """
 
+import gc
+import io
 import logging
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -26,6 +30,7 @@ log = logging.getLogger(__name__)
 class _Outcome(msgspec.Struct):
     result: Any = None
     error: str | None = None
+    news: list[Any] | None = None  # if given, the child goes on
 
 
 class Child:
@@ -38,17 +43,20 @@ class Child:
         assert self.process.stdin
         self.process.stdin.write(msgspec.json.encode(settings) + b"\n")
 
-    def result(self) -> Any:
-        """Waits for the child to end. Raises its error, if it had one."""
+    def result(self, hear: Callable[..., None] = lambda *_: None) -> Any:
+        """Waits for the child to end, and hears what it tells meanwhile. Raises its error, if it had one."""
         assert self.process.stdin and self.process.stdout
-        with self.process.stdin, self.process.stdout:
-            output, code = self.process.stdout.read(), self.process.wait()
-        if not output:
-            raise FreshrecError(f"the {self.role} process ended with code {code}")
-        outcome = msgspec.json.decode(output, type=_Outcome)
-        if outcome.error:
-            raise FreshrecError(outcome.error)
-        return outcome.result
+        with self.process.stdin as answers, io.BufferedReader(self.process.stdout) as lines:  # type: ignore[type-var]
+            for line in lines:
+                if (outcome := msgspec.json.decode(line, type=_Outcome)).news is None:
+                    self.process.wait()
+                    if outcome.error:
+                        raise FreshrecError(outcome.error)
+                    return outcome.result
+                hear(*outcome.news)
+                with suppress(BrokenPipeError):
+                    answers.write(b".")
+            raise FreshrecError(f"the {self.role} process ended with code {self.process.wait()}")
 
 
 class Supervised:
@@ -93,22 +101,49 @@ class Supervised:
                 self._child = Child(self._child.role, self._settings)
 
 
-def adopt() -> tuple[Settings, int]:
-    """In a child: its settings, and the descriptor for its outcome. From now on it dies with its parent."""
-    line = sys.stdin.buffer.readline()
-    if not line:
+class Parent:
+    """Made once, in a child, which from then on dies with its parent."""
+
+    def __init__(self) -> None:
+        if not (line := sys.stdin.buffer.readline()):
+            os._exit(1)
+        self.settings = msgspec.json.decode(line, type=Settings)
+        self.has_answered = threading.Event()
+        self._told_at: float | None = None  # the first time since its last answer
+        self._pipe = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # whatever a library prints must not pass for the outcome
+        threading.Thread(target=self._listen, name="parent", daemon=True).start()
+
+    def tell(self, *news: Any) -> None:
+        self._told_at = self._told_at or time.monotonic()
+        self._send(_Outcome(news=list(news)))
+
+    def unanswered_seconds(self) -> float:
+        return time.monotonic() - (self._told_at or time.monotonic())
+
+    def report(self, result: Any = None, error: str | None = None) -> None:
+        self._send(_Outcome(result, error))
+
+    def _send(self, outcome: _Outcome) -> None:
+        with suppress(BrokenPipeError):
+            self._pipe.write(msgspec.json.encode(outcome) + b"\n")
+            self._pipe.flush()
+
+    def _listen(self) -> None:
+        while os.read(0, 1):
+            self._told_at = None
+            self.has_answered.set()
         os._exit(1)
-    outcome = os.dup(1)
-    os.dup2(2, 1)  # whatever a library prints must not pass for the outcome
-
-    def watch_parent() -> None:
-        os.read(0, 1)
-        os._exit(1)
-
-    threading.Thread(target=watch_parent, name="parent", daemon=True).start()
-    return msgspec.json.decode(line, type=Settings), outcome
 
 
-def report(descriptor: int, result: Any = None, error: str | None = None) -> None:
-    with suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
-        pipe.write(msgspec.json.encode(_Outcome(result, error)))
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def calm_collector() -> None:
+    """Batches make many short-lived objects, and each full collection would walk every id."""
+    gc.freeze()
+    gc.set_threshold(100_000, 50, 1000)

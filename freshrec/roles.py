@@ -1,9 +1,8 @@
 """Each role, put together from the settings. Imports are local, so that a role loads only what it needs."""
 
-import gc
+import asyncio
 import logging
 import os
-import signal
 import socket
 import sys
 import threading
@@ -12,7 +11,8 @@ from typing import Any
 import msgspec
 
 from freshrec.backends import Backends
-from freshrec.processes import Child
+from freshrec.intake import IntakeChild
+from freshrec.processes import Child, calm_collector, stop_on_signals
 from freshrec.settings import Settings
 from recsys.errors import FreshrecError
 from serving.hosts import is_loopback
@@ -33,15 +33,9 @@ _SERVER: dict[str, Any] = {
 log = logging.getLogger(__name__)
 
 
-def stop_on_signals() -> threading.Event:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
-
-
 def worker(settings: Settings) -> None:
-    import uvloop
+    intake = IntakeChild(settings) if settings.kafka else None
+
     from threadpoolctl import threadpool_limits
 
     from recsys.warmup import warm_up
@@ -68,11 +62,8 @@ def worker(settings: Settings) -> None:
     )
     threadpool_limits(1, "blas")  # its products are small, and idle BLAS threads spin
     sys.setswitchinterval(0.0001)  # an event passes through several threads, each waiting for the GIL
-    _calm_collector()
-    # Not uvloop.run, which at the end would wait for tasks that Faust leaves behind.
-    uvloop.new_event_loop().run_until_complete(
-        run_worker(loop, journal, backends.topics, settings.journal_is_on_kafka)
-    )
+    calm_collector()
+    asyncio.run(run_worker(loop, intake, settings.journal_is_on_kafka))
 
 
 def trainer(settings: Settings) -> None:
@@ -119,7 +110,7 @@ def lookup(
         backends.source_lag,
         LookupConfig(types, settings.keys, settings.source, settings.engine.placements, is_demo),
     )
-    _calm_collector()
+    calm_collector()
     server = uvicorn.Server(uvicorn.Config(app, **_SERVER))
 
     def follow_stop() -> None:  # for a signal that comes before the server has its own handlers
@@ -183,9 +174,3 @@ def _serve_metrics(settings: Settings) -> None:
         listen(alone, listener := bind(alone))
         server = uvicorn.Server(uvicorn.Config(metrics_app(settings.keys), **_SERVER))
         threading.Thread(target=server.run, args=([listener],), name="metrics", daemon=True).start()
-
-
-def _calm_collector() -> None:
-    """Batches make many short-lived objects, and each full collection would walk every id."""
-    gc.freeze()
-    gc.set_threshold(100_000, 50, 1000)

@@ -9,7 +9,7 @@ import msgspec
 
 from freshrec import roles
 from freshrec.backends import Backends
-from freshrec.processes import Supervised
+from freshrec.processes import Supervised, stop_on_signals
 from freshrec.settings import Settings
 from recsys.records.values import now
 from serving.progress import PROGRESS_KEYS, Progress
@@ -19,7 +19,7 @@ Companion = Callable[[str, threading.Event], None]
 
 def serve_all(settings: Settings, companion: Companion | None = None) -> None:
     """Runs until a signal comes. `companion` gets a thread, the address, and the event that ends it."""
-    stop, listener, backends = roles.stop_on_signals(), roles.bind(settings), Backends(settings)
+    stop, listener, backends = stop_on_signals(), roles.bind(settings), Backends(settings)
     _ = backends.store, backends.journal  # so that what cannot be reached is reported once, before any child
     with tempfile.TemporaryDirectory(prefix="freshrec-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics  # before anything imports prometheus_client

@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Array = np.ndarray[Any, Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -22,3 +25,20 @@ def kernel(function: _Function) -> _Function:
 def vector_kernel(function: _Function) -> _Function:
     """A kernel whose floating-point sums may be reordered, so that they vectorise."""
     return numba.njit(fastmath=_REORDER, **_OPTIONS)(function)
+
+
+def _prefetch(_typing: Any, array: Any, cell: Any) -> Any:
+    """Asks for the cache line of a contiguous array's n-th cell. One out of range does no harm."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.gep(data, [context.cast(builder, arguments[1], cell, numba.intp)])
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        for_reading_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *for_reading_data])
+
+    return numba.void(array, cell), generate
+
+
+prefetch: Any = intrinsic(_prefetch)  # for kernels alone

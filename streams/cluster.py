@@ -40,7 +40,7 @@ class Cluster:
         self.servers = [server.strip() for server in servers.removeprefix("kafka://").split(",")]
         self.namespace = namespace
         self.events_topic, self.catalog_topic = f"{namespace}.events", f"{namespace}.catalog"
-        self.security = (security or KafkaSecurity()).client_options()
+        self.security = security or KafkaSecurity()
         self._lock = threading.Lock()
         with self.reaching(), _naming_refusals():
             self._admin = KafkaAdminClient(**self.client_options(), request_timeout_ms=TIMEOUT_MS)
@@ -51,7 +51,7 @@ class Cluster:
             "bootstrap_timeout_ms": TIMEOUT_MS,
             "client_id": self.namespace,
             "reconnect_backoff_max_ms": 1_000,
-        } | self.security
+        } | self.security.client_options()
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
@@ -69,6 +69,10 @@ class Cluster:
                 yield self._admin
             finally:
                 self._lock.release()
+
+    def group(self, journal: str) -> str:
+        """The intake's. It is named after the journal, so that a new journal reads the topics again."""
+        return f"{self.namespace}.intake.{journal}"
 
     def replicas(self) -> int:
         with self.admin() as admin:

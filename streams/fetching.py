@@ -15,13 +15,19 @@ from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
-_SMALL_FETCH = 200
-_SMALL_FETCH_PAUSE_SECONDS = 0.010  # fetching one message at a time would take a whole core
+# A fetch waits for this many bytes, or else this many milliseconds. While messages flow, the broker gathers
+# them, since fetching one at a time would take a whole core.
+_WHEN_BUSY, _WHEN_IDLE = (32 * 1024, 5), (1, 500)
+_BUSY_SECONDS = 0.008
 
 
 class Fetch(NamedTuple):
     records: Mapping[TopicPartition, list[ConsumerRecord]]
     positions: Mapping[TopicPartition, int]  # these pass transaction markers too, unlike the records' offsets
+
+
+def _set_waiting(fetcher: Any, limits: tuple[int, int]) -> None:
+    fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = limits
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -31,7 +37,12 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         return consumer
 
     async def _fetch_records(self, consumer: Any, *arguments: Any, **options: Any) -> Any:
+        fetcher = consumer._fetcher
+        calming = asyncio.get_running_loop().call_later(_BUSY_SECONDS, _set_waiting, fetcher, _WHEN_IDLE)
         records: Any = await super()._fetch_records(consumer, *arguments, **options)
+        if records:
+            calming.cancel()
+            _set_waiting(fetcher, _WHEN_BUSY)
         subscription = consumer._subscription.subscription
         assignment = subscription.assignment if subscription else None
         states = {tp: assignment.state_value(tp) for tp in assignment.tps} if assignment else {}
@@ -62,8 +73,8 @@ class _Consumer(driver.Consumer):
     async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
         fetch: Any = await super()._getmany(active_partitions, timeout)
         await self.app.fetches.put(fetch)  # type: ignore[attr-defined]
-        if sum(map(len, fetch.records.values())) < _SMALL_FETCH:
-            await asyncio.sleep(_SMALL_FETCH_PAUSE_SECONDS)
+        if not fetch.records:  # as in a rebalance, when it does not wait
+            await asyncio.sleep(_WHEN_BUSY[1] / 1000)
         return {}
 
     async def verify_all_partitions_active(self) -> None:

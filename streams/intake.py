@@ -13,7 +13,6 @@ from recsys.records.values import HOUR, now
 from streams.cluster import TopicId
 from streams.fetching import Fetch, FetchingApp
 from streams.journals.journal import Journal
-from streams.metrics import MESSAGES
 from streams.outages import Outage
 from streams.topics import Topics
 
@@ -35,10 +34,10 @@ class Intake:
         self.messages = 0
         self.failure: Exception | None = None
         self.app = FetchingApp(
-            topics.group(journal.id),
+            cluster.group(journal.id),
             cluster.servers,
             list(self._readings),
-            cluster.security,
+            cluster.security.client_options(),
             topics.floors(journal.id),
         )
         self.app.agent(self.app.fetches, name="intake")(self._agent)
@@ -67,8 +66,7 @@ class Intake:
     async def _take(self, fetch: Fetch) -> None:
         if fetch.records:
             await asyncio.to_thread(self._journal_fetch, fetch)
-            MESSAGES.inc(count := sum(map(len, fetch.records.values())))
-            self.messages += count
+            self.messages += sum(map(len, fetch.records.values()))
         self._journaled.update(fetch.positions)
 
     def _journal_fetch(self, fetch: Fetch) -> None:

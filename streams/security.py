@@ -1,4 +1,4 @@
-"""How to sign in to Kafka, for each of the two clients."""
+"""How to sign in to Kafka, for each of the clients."""
 
 import ssl
 from typing import Any, Literal
@@ -25,16 +25,36 @@ class KafkaSecurity(Config, frozen=True, kw_only=True):
 
     def client_options(self) -> dict[str, Any]:
         """kafka-python and aiokafka spell these alike."""
-        is_tls = bool(self.ca or self.certificate or self.username) if self.tls is None else self.tls
-        options: dict[str, Any] = {"security_protocol": "SSL" if is_tls else "PLAINTEXT"}
+        options: dict[str, Any] = {"security_protocol": self._protocol()}
         if self.username:
-            options["security_protocol"] = "SASL_" + options["security_protocol"]
             options |= {
                 "sasl_mechanism": self.mechanism,
                 "sasl_plain_username": self.username,
                 "sasl_plain_password": self.password,
             }
-        return options | ({"ssl_context": self._context()} if is_tls else {})
+        return options | ({"ssl_context": self._context()} if self._is_tls() else {})
+
+    def librdkafka_options(self) -> dict[str, Any]:
+        options = {"security.protocol": self._protocol()}
+        if self.username and self.password is not None:
+            options |= {
+                "sasl.mechanism": self.mechanism,
+                "sasl.username": self.username,
+                "sasl.password": self.password,
+            }
+        if self._is_tls():
+            trusted = ssl.get_default_verify_paths()  # the same that the other clients trust
+            options["ssl.ca.location"] = self.ca or trusted.cafile or trusted.capath or "probe"
+            if self.certificate:
+                options["ssl.certificate.location"] = self.certificate
+                options["ssl.key.location"] = self.key or self.certificate
+        return options
+
+    def _is_tls(self) -> bool:
+        return bool(self.ca or self.certificate or self.username) if self.tls is None else self.tls
+
+    def _protocol(self) -> str:
+        return ("SASL_" if self.username else "") + ("SSL" if self._is_tls() else "PLAINTEXT")
 
     def _context(self) -> ssl.SSLContext:
         try:

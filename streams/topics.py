@@ -50,13 +50,9 @@ class Topics:
         """The shares follow its partitions."""
         return next(iter(self.readings))
 
-    def group(self, journal: str) -> str:
-        """Named after the journal, so that a new journal reads the topics again."""
-        return f"{self.cluster.namespace}.intake.{journal}"
-
     def floors(self, journal: str) -> Offsets:
         """Where each `start` lay when it was first read. A group that nobody joins remembers it."""
-        group, floors = self.group(journal) + ".start", Offsets()
+        group, floors = self.cluster.group(journal) + ".start", Offsets()
         for topic, reading in self.readings.items():
             if reading.start != "earliest":
                 partitions = self.cluster.partitions(topic)
@@ -80,7 +76,7 @@ class Topics:
         passed = (
             self.cluster.offsets(partitions, OffsetSpec.EARLIEST),
             self.floors(journal),
-            self._committed(self.group(journal), partitions),
+            self._committed(self.cluster.group(journal), partitions),
         )
         return sum(
             max(end - max(each.get(partition, 0) for each in passed), 0) for partition, end in ends.items()

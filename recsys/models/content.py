@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.kernel import Array, kernel, vector_kernel
+from recsys.kernel import Array, kernel, prefetch
 from recsys.models.queries import Queries
 from recsys.models.scorer import FACT, Signals, SparseScorer
 from recsys.models.selection import Sparse
@@ -100,6 +100,18 @@ def _profiles(
 
 
 @kernel
+def _spans(term_starts: Array, items: Array, terms: Array, values: Array) -> Array:
+    """Where each item's terms lie. Looking all up first lets the cache misses overlap."""
+    spans = np.zeros((len(items), 2), np.uint64)
+    for k, item in enumerate(items):
+        if 0 <= item < len(term_starts) - 1:
+            spans[k, 0], spans[k, 1] = term_starts[item], term_starts[item + 1]
+            prefetch(terms, term_starts[item])
+            prefetch(values, term_starts[item])
+    return spans
+
+
+@kernel
 def _search(
     starts: Array,
     held: Array,
@@ -112,7 +124,7 @@ def _search(
     searched: int,
     newest: int,
 ) -> tuple[Array, Array, Array]:
-    room = (len(starts) - 1) * min(searched * newest, len(term_starts))
+    room = (len(starts) - 1) * min(searched * newest, len(term_starts)) + 1
     out_starts, found, scores = (
         np.zeros(len(starts), np.int64),
         np.empty(room, np.int32),
@@ -131,21 +143,22 @@ def _search(
             for item in holders[
                 max(item_starts[term], item_starts[term + 1] - newest) : item_starts[term + 1]
             ]:
-                if not taken[item]:
-                    total = np.float32(0)
-                    for k in range(term_starts[item], term_starts[item + 1]):
-                        total += values[k] * query[terms[k]]
-                    taken[item], found[end], scores[end] = True, item, total
-                    end += 1
-        for item in found[out_starts[b] : end]:
-            taken[item] = False
+                found[end] = item
+                end += not taken[item]
+                taken[item] = True
+        spans = _spans(term_starts, found[out_starts[b] : end], terms, values)
+        for place in range(len(spans)):
+            total = np.float32(0)
+            for k in range(spans[place, 0], spans[place, 1]):
+                total += values[k] * query[np.uint32(terms[k])]
+            scores[out_starts[b] + place], taken[found[out_starts[b] + place]] = total, False
         for term in own:
             query[term] = 0
         out_starts[b + 1] = end
     return out_starts, found[:end], scores[:end]
 
 
-@vector_kernel
+@kernel
 def _dots(
     starts: Array,
     held: Array,
@@ -158,21 +171,29 @@ def _dots(
 ) -> Array:
     """Each profile's dot product over values, then over words; then the strongest recent term shared."""
     out = np.zeros((9, *wanted.shape), np.float32)
-    places = np.zeros(len(is_word), np.int32)
+    places = np.zeros(
+        len(is_word), np.uint32
+    )  # row 0 takes the terms that the query lacks, which saves a branch
+    table = np.zeros((np.diff(starts).max() + 1, 8), np.float32)
     for b in range(len(wanted)):
-        for row in range(starts[b], starts[b + 1]):
-            places[held[row]] = row + 1
+        own = held[starts[b] : starts[b + 1]]
+        for row, term in enumerate(own):
+            places[term] = row + 1
+            for column in range(8):
+                table[row + 1, column] = weights[starts[b] + row, column % 4] * (is_word[term] == column // 4)
+        spans = _spans(term_starts, wanted[b], terms, values)
         for place in range(wanted.shape[1]):
-            item = wanted[b, place]
-            if 0 <= item < len(term_starts) - 1:
-                for k in range(term_starts[item], term_starts[item + 1]):
-                    row = places[terms[k]] - 1
-                    if row >= starts[b]:
-                        for profile in range(4):
-                            out[4 * is_word[terms[k]] + profile, b, place] += (
-                                values[k] * weights[row, profile]
-                            )
-                        out[8, b, place] = max(out[8, b, place], values[k] * weights[row, 0])
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = most = np.float32(0)
+            for k in range(spans[place, 0], spans[place, 1]):
+                row, value = places[np.uint32(terms[k])], values[k]
+                s0, s1 = s0 + value * table[row, 0], s1 + value * table[row, 1]
+                s2, s3 = s2 + value * table[row, 2], s3 + value * table[row, 3]
+                s4, s5 = s4 + value * table[row, 4], s5 + value * table[row, 5]
+                s6, s7 = s6 + value * table[row, 6], s7 + value * table[row, 7]
+                most = max(most, value * (table[row, 0] + table[row, 4]))
+            for signal, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7, most)):
+                out[signal, b, place] = total
+        places[own] = 0
     return out
 
 

@@ -8,15 +8,17 @@ import numpy as np
 from msgspec import Meta
 
 from recsys.config import Config, Count, Positive
-from recsys.kernel import Array, vector_kernel
+from recsys.kernel import Array, prefetch, vector_kernel
+from recsys.models.exact import ExactIndex
 from recsys.models.least_squares import solve_rows, whitening
 from recsys.models.nearest import Index, build_index
 from recsys.models.queries import Queries
 from recsys.models.scorer import Signals
-from recsys.models.selection import Sparse, Top, top_of_dense, top_of_sparse
+from recsys.models.selection import Sparse, Top, top_of_sparse
 from recsys.state.state import State
 
 _FOLD_IN_STEPS = 12
+_AHEAD = 8
 _INDEXES = {False: "index", True: "similarity_index"}  # by whether the queries are single items
 _SAMPLE = 200  # queries by which an index is tuned
 
@@ -29,6 +31,7 @@ class FactorScorer(ABC):
     """An item without a vector is never proposed, and scores 0. Nor is any proposed for a zero query."""
 
     def __init__(self, config: FactorConfig, arrays: Mapping[str, Array]) -> None:
+        self._exact: dict[bool, ExactIndex] = {}  # made when first needed
         self._indexes = {
             single: Index(arrays, name)
             for single, name in _INDEXES.items()
@@ -57,13 +60,15 @@ class FactorScorer(ABC):
         top = _best_found(vectors, items, *found, queries, n) if found else None
         # A filter can shut out everything near a query, and so leave its list short.
         if top is None or vectors[top.items[:, -1] < 0].any():
-            top = top_of_dense(vectors @ items.T, queries, n)
-            top.items[top.scores == 0] = -1
+            if (exact := self._exact.get(queries.of_single_items)) is None:
+                exact = self._exact[queries.of_single_items] = ExactIndex(items)
+            top = exact.search(vectors, queries, n)
         return top
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         vectors, of_items = self._vectors(state, queries)
-        return dots(vectors, np.arange(len(vectors), dtype=np.int32), of_items, items)
+        rows = np.arange(len(vectors), dtype=np.int32)
+        return queries.memo((self, items.tobytes()), lambda: dots(vectors, rows, of_items, items))
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         vectors = self.likeness_vectors(state)
@@ -157,12 +162,20 @@ def unit_rows(vectors: Array) -> Array:
 
 
 @vector_kernel
+def _fetch_ahead(vectors: Array, items: Array, place: int) -> None:
+    item = items[min(place + _AHEAD, len(items) - 1)]
+    for k in range(0, vectors.shape[1], 16):
+        prefetch(vectors, item * vectors.shape[1] + k)
+
+
+@vector_kernel
 def dots(queries: Array, rows: Array, vectors: Array, items: Array) -> Array:
     """The products of `queries[rows[b]]` and the vectors of `items[b]`."""
     scores = np.zeros(items.shape, np.float32)
     for b in range(len(items)):
         for place in range(items.shape[1]):
             item = items[b, place]
+            _fetch_ahead(vectors, items[b], place)
             if 0 <= item < len(vectors):
                 total = np.float32(0)
                 for k in range(vectors.shape[1]):
@@ -183,6 +196,7 @@ def _likeness(starts: Array, history: Array, vectors: Array, items: Array) -> Ar
                 latest[age] = vectors[history[starts[b] + age]]
         for place in range(items.shape[1]):
             item = items[b, place]
+            _fetch_ahead(vectors, items[b], place)
             if 0 <= item < len(vectors):
                 first = second = third = fourth = np.float32(0)
                 for k in range(vectors.shape[1]):

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from recsys.config import Config, Count
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, prefetch
 from recsys.models.products import Window, around_places, locate
 from recsys.models.queries import VISIT_GAP_SECONDS, Queries
 from recsys.models.scorer import Signals, SparseScorer
@@ -93,6 +93,9 @@ def _nearest_visits(
     for b in range(len(users)):
         table[:] = 0
         found, total, recency = 0, 0.0, 1.0
+        for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
+            for back in range(1, min(rows[item].size, latest), 5):
+                prefetch(timelines, rows[item].start + rows[item].size - back)
         for k in range(starts[b], min(starts[b + 1], starts[b] + history)):
             if k > starts[b] and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
                 recency *= _EARLIER_VISIT**0.5

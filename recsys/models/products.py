@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, prefetch
 from recsys.models.selection import Sparse
 from recsys.state.graph import Graph
 from recsys.state.state import State
@@ -79,13 +79,13 @@ def _flush(
     """Moves the touched sums to row b of the output, which it returns since it may have had to grow."""
     end = starts[b]
     if end + len(touched) > len(items):
-        extra = end + len(touched)
+        extra = max(end + len(touched), len(touched) * (len(starts) - 1 - b) // 2)
         items = np.concatenate((items, np.empty(extra, np.int32)))
         values = np.concatenate((values, np.empty(extra, np.float32)))
-    for item in touched:
-        if sums[item] != 0:
-            items[end], values[end] = item, sums[item]
-            end += 1
+    for k in range(len(touched)):
+        item = np.uint32(touched[k])
+        items[np.uint64(end)], values[np.uint64(end)] = item, sums[item]
+        end += sums[item] != 0
         sums[item] = 0
     starts[b + 1] = end
     return items, values
@@ -177,7 +177,9 @@ def _add_windows(
     """Returns how many items it touched."""
     found = 0
     for k in range(len(places)):
-        place = places[k, 0]
+        place, later = places[k, 0], places[min(k + 4, len(places) - 1), 0]
+        for offset in (-5, 0, 5):
+            prefetch(history, later + offset)
         for direction in (1, -1):
             room = (
                 min(len(after), places[k, 2] - place - 1)
@@ -260,18 +262,23 @@ def mix_rows(
     starts: Array, items: Array, weights: Array, row_items: Array, row_scores: Array, item_count: int
 ) -> tuple[Array, Array, Array]:
     """For each query, the weighted sum of its items' cached rows."""
+    width = row_items.shape[1]
     sums, touched = _scratch(item_count)
     out_starts, out_items, out_values = _output(len(starts) - 1)
     for b in range(len(starts) - 1):
         found = 0
         for k in range(starts[b], starts[b + 1]):
             if weights[k] > 0:
-                for place in range(row_items.shape[1]):
-                    other = row_items[items[k], place]
-                    if other < 0:
+                row, weight, following = np.uint32(items[k]), weights[k], items[min(k + 2, len(items) - 1)]
+                for place in range(0, width, 16):
+                    prefetch(row_items, following * width + place)
+                    prefetch(row_scores, following * width + place)
+                for place in range(width):
+                    if row_items[row, place] < 0:
                         break
-                    touched[found] = other
-                    found += sums[other] == 0
-                    sums[other] += weights[k] * row_scores[items[k], place]
+                    other = np.uint32(row_items[row, place])
+                    total = sums[other]
+                    touched[np.uint32(found)], sums[other] = other, total + weight * row_scores[row, place]
+                    found += total == 0
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
     return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]

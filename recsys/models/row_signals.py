@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, prefetch
 from recsys.models.queries import VISIT_GAP_SECONDS, Queries
 from recsys.models.scorer import Signals
 from recsys.records.values import SECOND
@@ -31,11 +31,11 @@ def _read_rows(
     wanted: Array,
     item_count: int,
 ) -> Array:
-    size, width = wanted.shape
+    (size, width), length = wanted.shape, row_items.shape[1]
     signals = np.empty((7, size, width), np.float32)
     places = np.zeros(item_count + 1, np.uint16)  # place 0 takes whatever is not wanted, which saves a branch
-    sums = np.empty((width + 1, 7), np.float32)
-    hits, values = np.empty(row_items.shape[1] + 1, np.uint16), np.empty(row_items.shape[1] + 1, np.float32)
+    sums = np.empty((width + 1, 8), np.float32)
+    hits, values = np.empty(length + 1, np.uint16), np.empty(length + 1, np.float32)
     for b in range(size):
         for place in range(width):
             places[wanted[b, place] + 1] = place + 1
@@ -49,11 +49,14 @@ def _read_rows(
             last, fast = np.float32(age == 0), np.float32(0.6**age)
             medium, slow = np.float32(0.88**age), np.float32(0.99**age * likings[k])
             now, fading = np.float32(visit), np.float32(0.99**age * likings[k])
-            found, row = 0, items[k]
-            for column in range(row_items.shape[1]):
-                hits[found] = places[np.uint32(row_items[row, column] + 1)]
-                values[found] = row_values[row, column]
-                found += hits[found] != 0
+            found, row, following = 0, np.uint32(items[k]), items[min(k + 2, len(items) - 1)]
+            for column in range(0, length, 16):
+                prefetch(row_items, following * length + column)
+                prefetch(row_values, following * length + column)
+            for column in range(length):
+                place = places[np.uint32(row_items[row, column] + 1)]
+                hits[np.uint32(found)], values[np.uint32(found)] = place, row_values[row, column]
+                found += place != 0
             for hit in range(found):
                 place, value = hits[hit], values[hit]
                 sums[place, 0] += last * value

@@ -7,7 +7,9 @@ import numpy as np
 from recsys.kernel import Array, kernel
 from recsys.models.queries import Queries
 
+RUN = 64  # scores whose largest is found at once
 _LOW_BITS = 2**32 - 1
+_LEAST = -(2**31)
 
 
 class Sparse(NamedTuple):
@@ -31,7 +33,14 @@ def top_of_sparse(scores: Sparse, queries: Queries, n: int) -> Top:
 
 def top_of_dense(scores: Array, queries: Queries, n: int) -> Top:
     """`scores` is (queries, items), and may stop short of the newest items. -inf means no opinion."""
-    return Top(*_top_of_dense(scores, queries.blocked_starts, queries.blocked, queries.allowed, n))
+    return top_of_blocks(np.ascontiguousarray(scores[None], np.float32), scores.shape[1], queries, n)
+
+
+def top_of_blocks(scores: Array, size: int, queries: Queries, n: int) -> Top:
+    """The same for `size` items whose scores are (blocks, queries, items of a block)."""
+    allowed = np.zeros(max(len(scores) * scores.shape[2], len(queries.allowed)), np.bool_)
+    allowed[:size] = queries.allowed[:size]
+    return Top(*_top_of_blocks(scores, queries.blocked_starts, queries.blocked, allowed, n))
 
 
 def first_of_order(order: Array, queries: Queries, n: int) -> Array:
@@ -40,10 +49,15 @@ def first_of_order(order: Array, queries: Queries, n: int) -> Array:
 
 
 @kernel
+def _sortable(score: float) -> np.int32:
+    bits = np.float32(score).view(np.int32)
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@kernel
 def _key(score: float, item: int) -> np.int64:
     """One integer that sorts as (score, -item)."""
-    bits = np.int64(np.float32(score).view(np.int32))
-    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (_LOW_BITS - item)
+    return (np.int64(_sortable(score)) << 32) | (_LOW_BITS - item)
 
 
 @kernel
@@ -95,9 +109,9 @@ def _top_of_sparse(
         for item in own:
             open_[item] = False
         found = 0
-        for k in range(starts[b], starts[b + 1]):
-            keys[found] = _key(values[k], items[k])
-            found += open_[items[k]]
+        for k in range(np.uint64(starts[b]), np.uint64(starts[b + 1])):
+            keys[np.uint32(found)] = _key(values[k], items[k])
+            found += open_[np.uint32(items[k])]
         _write_best(keys, found, best[b], scores[b])
         for item in own:
             open_[item] = allowed[item]
@@ -105,28 +119,45 @@ def _top_of_sparse(
 
 
 @kernel
-def _top_of_dense(
-    values: Array, blocked_starts: Array, blocked: Array, allowed: Array, n: int
+def _peak(values: Array, open_: Array) -> np.int32:
+    peak = np.int32(_LEAST)
+    for k in range(len(values)):
+        peak = max(peak, _sortable(values[k]) if open_[k] & (values[k] > -np.inf) else np.int32(_LEAST))
+    return peak
+
+
+@kernel
+def _top_of_blocks(
+    values: Array, blocked_starts: Array, blocked: Array, open_: Array, n: int
 ) -> tuple[Array, Array]:
-    size, width = values.shape
+    """The best n items are within the n runs whose peaks are highest, and finding a peak vectorises."""
+    blocks, size, width = values.shape
     best, scores = np.full((size, n), -1, np.int32), np.zeros((size, n), np.float32)
-    keys = np.empty(3 * n, np.int64)
-    open_ = allowed.copy()
+    runs, keys = np.empty(blocks * (width // RUN + 1), np.int64), np.empty(n * RUN + 1, np.int64)
     for b in range(size):
         own = blocked[blocked_starts[b] : blocked_starts[b + 1]]
-        for item in own:
-            open_[item] = False
-        found, floor, row = 0, np.float32(-np.inf), values[b]
-        for item in range(width):
-            if row[item] > floor and open_[item]:
-                keys[found] = _key(row[item], item)
-                found += 1
-                if found == len(keys):
-                    _keep_largest(keys, found, n)
-                    found, floor = n, _score_of(keys[n - 1])
+        closed = own[open_[own]]
+        open_[closed] = False
+        count = 0
+        for block in range(blocks):
+            for start in range(0, width, RUN):
+                first = block * width + start
+                peak = _peak(values[block, b, start : start + RUN], open_[first : first + RUN])
+                runs[count] = (np.int64(peak) << 32) | (_LOW_BITS - first)
+                count += int(peak > _LEAST)
+        floor, found = np.float32(np.finfo(np.float32).min), 0
+        if count > n:
+            _keep_largest(runs, count, n)
+            count, floor = n, _score_of(runs[n - 1])
+        for run in runs[:count]:
+            first = _LOW_BITS - (run & _LOW_BITS)
+            row = values[first // width, b, first % width : first % width + RUN]
+            for k in range(len(row)):
+                if row[k] >= floor and open_[first + k]:
+                    keys[found] = _key(row[k], first + k)
+                    found += 1
         _write_best(keys, found, best[b], scores[b])
-        for item in own:
-            open_[item] = allowed[item]
+        open_[closed] = True
     return best, scores
 
 
@@ -154,12 +185,13 @@ def _first_of_order(order: Array, blocked_starts: Array, blocked: Array, allowed
 def gather(starts: Array, items: Array, values: Array, wanted: Array, item_count: int) -> Array:
     """The sparse scores of `wanted`, which is (queries, n) and padded with -1."""
     scores = np.zeros(wanted.shape, np.float32)
-    dense = np.zeros(item_count + 1, np.float32)  # -1 reads the spare last cell
+    dense = np.empty(item_count + 1, np.float32)
     for b in range(len(wanted)):
-        for k in range(starts[b], starts[b + 1]):
-            dense[items[k]] = values[k]
+        own, given = items[starts[b] : starts[b + 1]], values[starts[b] : starts[b + 1]]
+        for place in range(wanted.shape[1]):  # what earlier queries left elsewhere is never read
+            dense[np.uint32(wanted[b, place] + 1)] = 0
+        for k in range(len(own)):
+            dense[np.uint32(own[k] + 1)] = given[k]
         for place in range(wanted.shape[1]):
-            scores[b, place] = dense[wanted[b, place]]
-        for k in range(starts[b], starts[b + 1]):
-            dense[items[k]] = 0
+            scores[b, place] = dense[np.uint32(wanted[b, place] + 1)]
     return scores

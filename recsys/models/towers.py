@@ -156,7 +156,7 @@ class Towers(FactorScorer):
         """Brings the items' vectors up to date with the catalogue."""
         catalog, count = state.catalog, len(state.items)
         if catalog is not self._catalog:
-            self._catalog = catalog
+            self._catalog, self._exact = catalog, {}
             self._inputs, self._whole, self._content = (
                 self._arrays[name].copy() for name in ("inputs", "vectors", "content")
             )
@@ -184,3 +184,6 @@ class Towers(FactorScorer):
         moved = trained & (np.abs(vectors - self._whole[items]).max(axis=1) > 1e-4)
         self._moved = np.union1d(self._moved, items[moved])
         self._inputs[items], self._whole[items], self._content[items] = ids + described, vectors, content
+        self._exact = {single: index for single, index in self._exact.items() if items[-1] < index.size}
+        for single, index in self._exact.items():
+            index.update(items, content if single else vectors)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, prefetch
 from recsys.models.popularity import decayed
 from recsys.models.queries import VISIT_GAP_SECONDS, Queries
 from recsys.models.scorer import Signals
@@ -89,6 +89,10 @@ def _describe(
         usual_size, usual_age = np.exp(popularity / weights), np.exp(born / weights)
         last_size = item_rows[items[first]].size + 1.0 if length else np.nan
         out[16, b] = last_size
+        for item in wanted[b]:
+            prefetch(timelines, item_rows[item].start)
+            prefetch(timelines, item_rows[item].start + item_rows[item].size - 1)
+            prefetch(ratings, 2 * item)
         for place in range(wanted.shape[1]):
             item = wanted[b, place]
             row = item_rows[item]

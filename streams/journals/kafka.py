@@ -1,18 +1,42 @@
-"""The journal as a one-partition Kafka topic."""
+"""The journal as a one-partition Kafka topic.
+
+Its records go through librdkafka, which does not hold the GIL. In pure Python, each small append and
+fetch would take a millisecond from ranking.
+"""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+import confluent_kafka
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from kafka import TopicPartition
 from kafka.admin import OffsetSpec
-from kafka.errors import OffsetOutOfRangeError
 
 from recsys.errors import FreshrecError
 from streams.cluster import TIMEOUT_MS, Cluster, TopicId
 from streams.journals.journal import Gap
 
 _MAX_PAYLOAD_BYTES = 32 * 1024 * 1024  # above what the largest accepted message becomes
+_READ_BYTES = 2 * 1024 * 1024
 _DELIVERY_MS = 2 * TIMEOUT_MS
 _KEEPS_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}  # but for `trim`
+_PRODUCING = {
+    "enable.idempotence": True,
+    "compression.type": "lz4",
+    "linger.ms": 0,
+    "request.timeout.ms": TIMEOUT_MS,
+    "delivery.timeout.ms": _DELIVERY_MS,
+}
+_CONSUMING = {
+    "auto.offset.reset": "error",
+    "check.crcs": True,
+    "enable.auto.commit": False,
+    "fetch.error.backoff.ms": 100,
+    "fetch.queue.backoff.ms": 10,
+    "queued.max.messages.kbytes": 8 * 1024,
+}
 
 
 def check_keeps_all(cluster: Cluster, topic: str) -> None:
@@ -39,52 +63,59 @@ class KafkaJournal:
         self._topic_id = TopicId(cluster, self._partition.topic)
         self.id = self._topic_id.checked()[:12]
         self._lock = threading.Lock()
-        self._producer: KafkaProducer | None = None
-        self._consumer: KafkaConsumer | None = None
+        self._producer: Producer | None = None
+        self._consumer: Consumer | None = None
         self._read_through = -1
 
     def append(self, payload: bytes) -> int:
         self._topic_id.checked()
-        with self._lock, self._cluster.reaching():
-            self._producer = self._producer or KafkaProducer(
-                **self._cluster.client_options(),
-                allow_auto_create_topics=False,
-                compression_type="lz4",
-                max_request_size=_MAX_PAYLOAD_BYTES,
-                max_block_ms=TIMEOUT_MS,
-                request_timeout_ms=TIMEOUT_MS,
-                delivery_timeout_ms=_DELIVERY_MS,
-            )
+        with self._lock, self._reaching():
+            if self._producer is None:
+                self._producer = Producer(self._options() | _PRODUCING)
+            reports = []
             try:
-                sent = self._producer.send(self._partition.topic, payload, partition=0)
-                return sent.get(timeout=_DELIVERY_MS / 1000 + 1).offset + 1
-            except Exception:
+                self._producer.produce(
+                    self._partition.topic,
+                    payload,
+                    partition=0,
+                    on_delivery=lambda *each: reports.append(each),
+                )
+                self._producer.flush(_DELIVERY_MS / 1000 + 1)
+                error, message = reports[0] if reports else ("no answer came", None)
+                if error or message is None or (offset := message.offset()) is None:
+                    raise KafkaException(error or "the answer had no offset")
+            except KafkaException:
                 # After a failure an idempotent producer may refuse everything, so the next starts anew.
-                self._producer.close(timeout=0)
-                self._producer = None
+                self._close_producer()
                 raise
+            return offset + 1
 
     def read(self, after: int, timeout: float) -> list[tuple[int, bytes]]:
         self._topic_id.checked()
-        with self._cluster.reaching():
+        with self._reaching():
             if self._consumer is None:
-                self._consumer = KafkaConsumer(
-                    **self._cluster.client_options(),
-                    allow_auto_create_topics=False,
-                    auto_offset_reset="none",
-                    enable_auto_commit=False,
-                    max_poll_records=10_000,
+                # It needs the name of a group that it may describe, though it joins none.
+                self._consumer = Consumer(
+                    self._options() | _CONSUMING | {"group.id": self._cluster.group(self.id)}
                 )
-                self._consumer.assign([self._partition])
             if after != self._read_through:
-                self._consumer.seek(self._partition, after)
-            self._read_through = -1
-            try:
-                records = self._consumer.poll(timeout_ms=int(timeout * 1000)).get(self._partition, [])
-            except OffsetOutOfRangeError:
-                raise Gap(after) from None
-        self._read_through = records[-1].offset + 1 if records else after
-        return [(record.offset + 1, record.value) for record in records]
+                self._consumer.assign([confluent_kafka.TopicPartition(self._partition.topic, 0, after)])
+            self._read_through, size = -1, 0
+            payloads: list[Any] = []
+            messages: list[Any] = self._consumer.consume(1, timeout)
+            while messages:
+                for message in messages:
+                    if error := message.error():
+                        raise (
+                            Gap(after)
+                            if error.code() == KafkaError._AUTO_OFFSET_RESET
+                            else KafkaException(error)
+                        )
+                    payloads.append((message.offset() + 1, message.value()))
+                    size += len(message)
+                messages = self._consumer.consume(64, 0) if size < _READ_BYTES else []
+        self._read_through = payloads[-1][0] if payloads else after
+        return payloads
 
     def end(self) -> int:
         self._topic_id.checked()
@@ -95,7 +126,32 @@ class KafkaJournal:
             admin.delete_records({self._partition: through})
 
     def close(self) -> None:
-        if self._producer:
-            self._producer.close(timeout=1)
-        if self._consumer:
+        self._close_producer()
+        if self._consumer is not None:
             self._consumer.close()
+
+    def _close_producer(self) -> None:
+        if self._producer is not None:
+            self._producer.purge()
+            self._producer = None
+
+    def _options(self) -> dict[str, Any]:
+        return self._cluster.security.librdkafka_options() | {
+            "bootstrap.servers": ",".join(self._cluster.servers),
+            "client.id": self._cluster.namespace,
+            "allow.auto.create.topics": False,
+            "enable.metrics.push": False,
+            "log_level": 0,  # a failure reaches the caller, who reports it once
+            "message.max.bytes": _MAX_PAYLOAD_BYTES,
+            "reconnect.backoff.max.ms": 1_000,
+            "socket.nagle.disable": True,
+        }
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        with self._cluster.reaching():
+            try:
+                yield
+            except KafkaException as error:
+                cause = error.args[0]
+                raise OSError(cause.str() if isinstance(cause, KafkaError) else cause) from error
