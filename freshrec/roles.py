@@ -61,7 +61,7 @@ def worker(settings: Settings) -> None:
         UpkeepConfig(settings.snapshot_minutes * 60, settings.retention),
     )
     threadpool_limits(1, "blas")  # its products are small, and idle BLAS threads spin
-    sys.setswitchinterval(0.0001)  # an event passes through several threads, each waiting for the GIL
+    sys.setswitchinterval(0.0005)  # the threads that feed the loop must not wait long for the GIL
     calm_collector()
     asyncio.run(run_worker(loop, intake, settings.journal_is_on_kafka))
 

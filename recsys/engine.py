@@ -1,7 +1,6 @@
 """State plus scorers. Workers and `Recommender` both run this. It reads no clock."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
 
 import numpy as np
 from msgspec.structs import replace
@@ -38,12 +37,9 @@ _NOBODY = np.full(1, -1, np.int32)
 
 
 class Engine:
-    def __init__(
-        self, state: State, config: EngineConfig | None = None, helper: Executor | None = None
-    ) -> None:
+    def __init__(self, state: State, config: EngineConfig | None = None) -> None:
         """Several engines may share a state, each with its own choice of models in `config`."""
         self.state = state
-        self._helper = helper
         self._config = config or state.config
         self.model: str | None = None  # what is loaded, which trails the state's if a file is unreadable
         self._live = live_scorers(self._config)
@@ -113,5 +109,5 @@ class Engine:
         config, pipelines = self._config, {}
         for name, rules in {arm.ranking: arm.rules for arm in (PLAIN, *self.placements.arms)}.items():
             chosen = replace(config, model=rules.model or (DEFAULT if rules.sources else config.model))
-            pipelines[name] = Pipeline(scorers, chosen, ranker, self._helper, rules.sources or ())
+            pipelines[name] = Pipeline(scorers, chosen, ranker, rules.sources or ())
         return pipelines

@@ -42,7 +42,7 @@ class Replica:
         self._config = config
         self.counted = 0  # events, since this process began
         self.counted_through = -1  # an earlier process's metrics have the journal up to here
-        self._helper, self._rebuilder = ThreadPoolExecutor(1, "vectors"), ThreadPoolExecutor(1, "expiry")
+        self._rebuilder = ThreadPoolExecutor(1, "expiry")
         self._loaded: tuple[str | None, Model] = None, Model({})
         self._model_error: str | None = None
         self._tried: tuple[str | None, float] = (None, 0.0)
@@ -56,7 +56,7 @@ class Replica:
 
     def start_from(self, state: State, position: int) -> None:
         self.state, self.position, self._rebuilding = state, position, None
-        self.engine = Engine(state, helper=self._helper)
+        self.engine = Engine(state)
         self.engine.use(*self._loaded)
 
     def finish_expiry(self) -> bool:

@@ -55,7 +55,7 @@ class Popular:
         return Top(items, self.score(state, queries, items))
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
-        return state.graph.diagonal[items].astype(np.float32)
+        return state.graph.diagonal.take(items).astype(np.float32)
 
 
 class TrendingConfig(Config, frozen=True, kw_only=True):
@@ -88,7 +88,8 @@ class Trending:
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         now = state.clock / state.trends.half_lives[self._config.speed]
-        return decayed(*self._levels(state, queries), items, now)
+        levels, rows = self._levels(state, queries)
+        return decayed((levels,), rows, items, [now])[0]
 
     def _levels(self, state: State, queries: Queries) -> tuple[Array, Array]:
         """A table of levels, and each query's row in it."""
@@ -97,16 +98,19 @@ class Trending:
         return state.trends.overall[self._config.speed], np.zeros(len(queries), np.int32)
 
 
-def decayed(levels: Array, rows: Array, items: Array, now: float) -> Array:
-    exponents = _exponents(levels, rows, items, now)
-    return np.exp2(np.maximum(exponents, _UNDERFLOW)) * (exponents > _UNDERFLOW)  # NumPy's is vectorised
+def decayed(tables: tuple[Array, ...], rows: Array, items: Array, nows: list[float]) -> Array:
+    """(tables, queries, n): each table's levels as weights at its own now."""
+    exponents = _exponents(tables, rows, items, np.array(nows))
+    return np.exp2(exponents) * (exponents > _UNDERFLOW)  # NumPy's is vectorised
 
 
 @kernel
-def _exponents(levels: Array, rows: Array, items: Array, now: float) -> Array:
-    exponents = np.full(items.shape, -np.inf, np.float32)
-    for b in range(len(items)):
-        if rows[b] >= 0:
-            for place in range(items.shape[1]):
-                exponents[b, place] = levels[rows[b], items[b, place]] - now
+def _exponents(tables: tuple[Array, ...], rows: Array, items: Array, nows: Array) -> Array:
+    exponents = np.full((len(tables), *items.shape), _UNDERFLOW, np.float32)
+    for k in range(len(tables)):
+        for b in range(len(items)):
+            if rows[b] >= 0:
+                levels = tables[k][rows[b]]
+                for place in range(items.shape[1]):
+                    exponents[k, b, place] = max(levels[items[b, place]] - nows[k], _UNDERFLOW)
     return exponents

@@ -39,7 +39,8 @@ class SparseScorer(ABC):
         return top_of_sparse(self._scores(state, queries), queries, n)
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
-        return gather(*self._scores(state, queries), items, len(state.items))
+        scores = self._scores(state, queries)
+        return queries.memo((self, items.tobytes()), lambda: gather(*scores, items, len(state.items)))
 
     def _scores(self, state: State, queries: Queries) -> Sparse:
         return queries.memo(self, lambda: self.spread(state, queries))

@@ -9,6 +9,7 @@ from recsys.models.queries import Queries
 
 RUN = 64  # scores whose largest is found at once
 _LOW_BITS = 2**32 - 1
+_PLACE_BITS = 2**29 - 1
 _LEAST = -(2**31)
 
 
@@ -43,6 +44,13 @@ def top_of_blocks(scores: Array, size: int, queries: Queries, n: int) -> Top:
     return Top(*_top_of_blocks(scores, queries.blocked_starts, queries.blocked, allowed, n))
 
 
+def best_first(scores: Array, tiers: Array) -> Array:
+    """Flat indices that order each row by rising tier (0 to 3), and then by falling score."""
+    keys = _order_keys(scores, tiers)
+    keys.sort()  # several times quicker than a stable argsort
+    return keys & _PLACE_BITS
+
+
 def first_of_order(order: Array, queries: Queries, n: int) -> Array:
     """For each query, the first n items of `order` that it may be given."""
     return _first_of_order(order, queries.blocked_starts, queries.blocked, queries.allowed, n)
@@ -58,6 +66,16 @@ def _sortable(score: float) -> np.int32:
 def _key(score: float, item: int) -> np.int64:
     """One integer that sorts as (score, -item)."""
     return (np.int64(_sortable(score)) << 32) | (_LOW_BITS - item)
+
+
+@kernel
+def _order_keys(scores: Array, tiers: Array) -> Array:
+    keys = np.empty(scores.shape, np.int64)
+    for b in range(len(scores)):
+        for k in range(scores.shape[1]):
+            falling = 2**31 - 1 - np.int64(_sortable(scores[b, k] + np.float32(0)))  # -0 becomes 0
+            keys[b, k] = np.int64(tiers[b, k]) << 61 | falling << 29 | (b * scores.shape[1] + k)
+    return keys
 
 
 @kernel

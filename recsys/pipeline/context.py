@@ -48,14 +48,16 @@ def trend_signals(state: State, queries: Queries, items: Array) -> Signals:
     nows = {speed: state.clock / half_life for speed, half_life in trends.half_lives.items()}
     nows |= {pace: len(state.log.events) / half_life for pace, half_life in PACES.items()}
     everyone = np.zeros(len(queries), np.int32)
-    signals = {
-        f"trend {speed}": decayed(levels, everyone, items, nows[speed])
-        for speed, levels in trends.overall.items()
-    }
+    tables = [("trend", trends.overall, everyone)]
     if len(state.catalog.segments):
-        for speed, levels in trends.by_segment.items():
-            signals[f"segment {speed}"] = decayed(levels, queries.segments, items, nows[speed])
-    return signals
+        tables.append(("segment", trends.by_segment, queries.segments))
+    return {
+        f"{name} {speed}": signal
+        for name, levels, rows in tables
+        for speed, signal in zip(
+            levels, decayed(tuple(levels.values()), rows, items, [nows[each] for each in levels]), strict=True
+        )
+    }
 
 
 @kernel

@@ -1,7 +1,6 @@
 """Retrieval, then ranking: what turns a batch of queries into recommendations."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.models.queries import Queries
 from recsys.models.scorer import Scorer
+from recsys.models.selection import best_first
 from recsys.pipeline.blend import blend
 from recsys.pipeline.fatigue import fatigue
 from recsys.pipeline.features import Features, features
@@ -25,11 +25,9 @@ class Pipeline:
         scorers: Mapping[str, Scorer],
         config: EngineConfig,
         ranker: Mapping[str, Array] | None = None,
-        helper: Executor | None = None,
         only: Sequence[str] = (),
     ) -> None:
         """With `only`, those sources alone propose, though the ranker still hears them all."""
-        self._helper = helper
         self._sources = [
             each
             for each in (sources_among(config, only) if only else sources(config))
@@ -55,7 +53,7 @@ class Pipeline:
         filler = self._names.index(TRENDING)
         if at_least > quotas[filler]:
             quotas = [max(quota, at_least) for quota in quotas]
-        found = retrieve(state, queries, list(zip(self._scorers.values(), quotas, strict=True)), self._helper)
+        found = retrieve(state, queries, list(zip(self._scorers.values(), quotas, strict=True)))
         return found, (found.proposers >> filler & 1).sum(axis=1) < quotas[filler]
 
     def features(self, state: State, queries: Queries, found: Candidates) -> Features:
@@ -69,13 +67,11 @@ class Pipeline:
         """Every candidate, in order. There are `at_least` new items, if that many have been chosen at all."""
         found, complete = self.retrieve(state, queries, at_least)
         totals, labels = self._score(state, queries, found)
-        keys = np.where(found.items < 0, np.inf, -totals)
         # Fillers come after all that the chosen sources proposed, whatever their scores.
-        is_filler = (found.proposers & self._leaders) == 0 if self._leaders else None
-        places = np.argsort(keys, kind="stable") if is_filler is None else np.lexsort((keys, is_filler))
-        order = np.arange(len(queries))[:, None], places
-        items, proposers, own = (column[order] for column in found)
-        return Lists(items, totals[order], labels[order], proposers, own, complete, self._names)
+        is_filler = (found.proposers & (self._leaders or 0xFFFF)) == 0
+        order = best_first(totals, is_filler.view(np.int8) + (found.items < 0))
+        items, proposers, own, totals, labels = (column.take(order) for column in (*found, totals, labels))
+        return Lists(items, totals, labels, proposers, own, complete, self._names)
 
     def score_given(self, state: State, queries: Queries, items: Array) -> list[tuple[int, float, str]]:
         """For one query: those of the items that some source has an opinion of, with score and source."""

@@ -23,14 +23,14 @@ class Ranker:
         planes = [features.opinions.get(name, unknown) for name in self._opinions]
         raw = np.array(planes + [features.context.get(name, unknown) for name in self._context])
         best = best_opinions(raw[: len(planes)], found.items, found.own)
-        logits = np.empty(found.items.shape, np.float32)
+        is_held = found.items >= 0  # the padding is at each row's end
+        sizes, logits = is_held.sum(axis=1), np.full(found.items.shape, -1e30, np.float32)
         for first in range(0, len(logits), _LISTS_AT_ONCE):
-            last = min(first + _LISTS_AT_ONCE, len(logits))
-            values = inputs(raw, best, self._scaling, first, last)
+            some = slice(first, first + _LISTS_AT_ONCE)
+            values = inputs(raw, best, self._scaling, first, sizes[some])
             for weights, biases in self._layers[:-1]:
                 _activate(values := weights @ values, biases)
-            logits[first:last] = (self._layers[-1][0] @ values).reshape(last - first, -1)
-        logits[found.items < 0] = -1e30
+            logits[some][is_held[some]] = (self._layers[-1][0] @ values)[0]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
@@ -54,19 +54,20 @@ def best_opinions(opinions: Array, items: Array, own: Array) -> Array:
 
 
 @vector_kernel
-def inputs(raw: Array, best: Array, scaling: Array, first: int, last: int) -> Array:
-    """The network's inputs for some queries, with a column for each candidate.
+def inputs(raw: Array, best: Array, scaling: Array, first: int, sizes: Array) -> Array:
+    """The inputs for the queries from `first` on, with a column for each of their `sizes` candidates.
 
     Every feature is squashed by about sign(x)·log₂(1 + |x| / unit) and standardised, with what is unknown
     at the mean; `scaling` holds the unit, mean and deviation. Then comes each opinion over its best.
     """
-    count, _, width = raw.shape
-    out = np.empty((count + len(best), (last - first) * width), np.float32)
+    count, ends = len(raw), sizes.cumsum()
+    out = np.empty((count + len(best), ends[-1]), np.float32)
     zero, one = np.float32(0), np.float32(1)
     for signal in range(count):
         per_unit, mean, per_deviation = one / scaling[signal, 0], scaling[signal, 1], one / scaling[signal, 2]
-        for b in range(first, last):
-            source, start = raw[signal, b], (b - first) * width
+        for b in range(first, first + len(sizes)):
+            source, width = raw[signal, b], sizes[b - first]
+            start = ends[b - first] - width
             target = out[signal, start : start + width]
             for place in range(width):
                 value = source[place]

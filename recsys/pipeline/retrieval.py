@@ -1,13 +1,11 @@
 """Gathers each query's candidates from all sources, without duplicates."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
 
 from recsys.kernel import Array, kernel
-from recsys.models.factors import FactorScorer
 from recsys.models.queries import Queries
 from recsys.models.scorer import Scorer
 from recsys.state.state import State
@@ -21,18 +19,8 @@ class Candidates(NamedTuple):
     own: Array
 
 
-def retrieve(
-    state: State, queries: Queries, sources: Sequence[tuple[Scorer, int]], helper: Executor | None = None
-) -> Candidates:
-    """A `helper` thread searches the vectors meanwhile: that is a few long calls, none holding the GIL."""
-    beside = {
-        scorer: helper.submit(scorer.candidates, state, queries, n)
-        for scorer, n in sources
-        if helper and isinstance(scorer, FactorScorer)
-    }
-    tops = {scorer: scorer.candidates(state, queries, n) for scorer, n in sources if scorer not in beside}
-    tops |= {scorer: future.result() for scorer, future in beside.items()}
-    proposals = np.hstack([tops[scorer].items for scorer, _ in sources])
+def retrieve(state: State, queries: Queries, sources: Sequence[tuple[Scorer, int]]) -> Candidates:
+    proposals = np.hstack([scorer.candidates(state, queries, n).items for scorer, n in sources])
     bits = np.repeat(1 << np.arange(len(sources)), [n for _, n in sources])
     items, proposers, own, width = _merge(proposals, bits, queries.starts, queries.items, len(state.items))
     return Candidates(*(np.ascontiguousarray(table[:, :width]) for table in (items, proposers, own)))

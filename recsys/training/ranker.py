@@ -23,7 +23,7 @@ def train_ranker(opinions: list[str], context: list[str], rows: list[Row]) -> di
     labels = np.array([row.labels for row in rows])
     labels *= _OUTPUT_WEIGHTS / labels.sum(axis=1).mean(axis=0).clip(1e-6)
     for k, row in enumerate(rows):
-        values = inputs(row.raw[:, None], row.best[:, None].copy(), scaling, 0, 1)
+        values = inputs(row.raw[:, None], row.best[:, None].copy(), scaling, 0, np.array([WIDTH]))
         rows[k] = row._replace(raw=np.ascontiguousarray(values.T, np.float16))
     network = _fit([row.raw for row in rows], np.array([row.offsets for row in rows]), labels)
     arrays = {"opinions": np.array(opinions), "context": np.array(context), "scaling": scaling}
@@ -39,7 +39,7 @@ def _scaling(rows: list[Row]) -> Array:
     for signal, values in enumerate(np.abs(sample)):
         if (values > 1e-20).any():
             scaling[signal, 0] = max(np.quantile(values[values > 1e-20], 0.25), np.nanmax(values) * 1e-5)
-    squashed = 64 * inputs(sample, np.zeros((0, 0), np.float32), scaling, 0, sample.shape[1])
+    squashed = 64 * inputs(sample, np.zeros((0, 0), np.float32), scaling, 0, np.full(sample.shape[1], WIDTH))
     for signal, known in enumerate(~np.isnan(sample.reshape(len(sample), -1))):
         values = squashed[signal, known] if known.any() else np.zeros(1)
         # A feature that never varied here must not matter if it does later.

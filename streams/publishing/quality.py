@@ -70,7 +70,7 @@ class Quality:
         state = self._state
         self._trending = engine.trending(None, engine.available(now()), TOP).items[0]
         tops = self._tops[max(len(state.users) - _SURVEYED_USERS, 0) : len(state.users)]
-        counts = np.bincount(tops[tops >= 0], minlength=len(state.items))
+        counts = np.bincount(tops.ravel() - _UNKNOWN, minlength=len(state.items) - _UNKNOWN)[-_UNKNOWN:]
         users, available = state.graph.diagonal[: len(counts)], state.catalog.gone_at[: len(counts)] > now()
         best = np.argsort(-users)[: max(np.count_nonzero(users) // 100, TOP)]
         self._pulse.coverage = float(np.count_nonzero(counts[available]) / max(available.sum(), 1))

@@ -50,7 +50,9 @@ def test_numpy_scores_as_keras_does(monkeypatch):
     features = engine.pipeline.features(state, queries, found)
     raw = np.array([*features.opinions.values(), *features.context.values()])
     best = best_opinions(raw[: len(features.opinions)], found.items, found.own)
-    logits = np.array(networks[0](inputs(raw, best, arrays["scaling"], 0, 9).T), float)[:, 0].reshape(9, -1)
+    logits = np.array(
+        networks[0](inputs(raw, best, arrays["scaling"], 0, np.full(9, raw.shape[2])).T), float
+    )[:, 0].reshape(9, -1)
     odds = np.exp(logits - logits.max(1, keepdims=True)) * (found.items >= 0)
     assert Ranker(arrays).score(features, found) == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
 
