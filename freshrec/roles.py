@@ -102,6 +102,7 @@ def lookup(
 
     from recsys.records.types import type_weights
     from serving.http.service import LookupConfig, lookup_app
+    from serving.http.transport import JoiningProtocol
 
     types = type_weights(settings.engine.weights)
     app = lookup_app(
@@ -111,7 +112,7 @@ def lookup(
         LookupConfig(types, settings.keys, settings.source, settings.engine.placements, is_demo),
     )
     calm_collector()
-    server = uvicorn.Server(uvicorn.Config(app, **_SERVER))
+    server = uvicorn.Server(uvicorn.Config(app, http=JoiningProtocol, **_SERVER))
 
     def follow_stop() -> None:  # for a signal that comes before the server has its own handlers
         stop.wait()

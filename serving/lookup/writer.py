@@ -3,12 +3,14 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from recsys.errors import Unavailable
 from recsys.records.entries import Batch, encode_entries
 
 _APPEND_BYTES = 1024 * 1024
+_GATHER_SECONDS = 0.002
 _MAX_QUEUED_BYTES = 64 * 1024 * 1024
 
 
@@ -34,6 +36,7 @@ class Writer:
         self._queue: deque[_Queued] = deque()
         self._queued_bytes = 0
         self._task: asyncio.Task[None] | None = None
+        self._expected, self._gathered = 0, asyncio.Event()
 
     def write(self, batch: Batch, size: int) -> asyncio.Future[int]:
         """The batch's position, once it is durable."""
@@ -42,6 +45,8 @@ class Writer:
         loop = asyncio.get_running_loop()
         self._queue.append(queued := _Queued(batch, size, loop.create_future()))
         self._queued_bytes += size
+        if len(self._queue) == self._expected:
+            self._gathered.set()
         if self._task is None:
             self._task = loop.create_task(self._drain())
         return queued.done
@@ -69,4 +74,14 @@ class Writer:
                 for each in group:
                     if not each.done.done():
                         each.done.set_result(position)
+                if len(group) + len(self._queue) > 2 and self._queued_bytes < _APPEND_BYTES // 16:
+                    await self._gather(len(group))
         self._task = None
+
+    async def _gather(self, answered: int) -> None:
+        """Busy senders come straight back. An append costs as much as ten small requests, so it waits."""
+        self._expected = len(self._queue) + answered
+        self._gathered.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GATHER_SECONDS):
+                await self._gathered.wait()

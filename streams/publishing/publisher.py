@@ -139,7 +139,9 @@ class Publisher:
     def step(self) -> bool:
         """Returns whether there was anything to do."""
         loading = time.monotonic() < self._loading_until
-        quiet = time.monotonic() - self._noted_at > _QUIET_SECONDS and not loading
+        silence = 0 if loading else (time.monotonic() - self._noted_at) / _QUIET_SECONDS
+        # A short pause may only be a hiccup, so pieces of background work grow with the silence.
+        quiet, piece = silence > 1, int(min(max(2 * silence, 3), 64))
         if self._pages is not None and self.shares.held[COMMON_SHARE]:
             for values in self._lister.catalog(self._pages):
                 self.shares.write(values)
@@ -150,9 +152,7 @@ class Publisher:
             for name in names:
                 del self._renamed[name]
         resting = loading and not self._users_duty.is_due(0.1)
-        users = np.append(
-            self._users.take_hurried(64), self._users.take(0 if resting else 128 if quiet else 8)
-        )
+        users = np.append(self._users.take_hurried(64), self._users.take(0 if resting else 2 * piece + 2))
         with nullcontext() if resting else self._users_duty.running():
             worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
         if worked:
@@ -163,7 +163,7 @@ class Publisher:
                 worked |= self._write(self._lister.rankings(self._heavy_users.take(1), LIVE_TOLERANCE))
         if quiet or self._rows_duty.is_due(0.02 if behind else 0.05):
             with self._rows_duty.running():
-                worked |= self._publish_rows(64 if quiet else 3)
+                worked |= self._publish_rows(piece)
         if quiet or self._trending_duty.is_due(0.01):
             with self._trending_duty.running():
                 worked |= self._publish_trending()
