@@ -129,7 +129,7 @@ class Replica:
         self._tried, self._model_error = (activation.model, time.monotonic()), None
         for name in filter(None, (activation.model, None if self.engine.model else activation.predecessor)):
             try:
-                self._use(name, self._shelf.load_model(name))
+                self._use(name, self._shelf.load_model(name).served())
             except FreshrecError as error:
                 log.error("%s", error)
                 self._model_error = self._model_error or str(error)

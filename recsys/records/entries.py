@@ -26,8 +26,8 @@ class Events(Struct, omit_defaults=True):
 
     def __post_init__(self) -> None:
         size, sparse = len(self.users), (self.unstated, self.ratings, self.ids, self.requests)
-        if {len(self.items), len(self.types), len(self.times)} != {size} or any(
-            rows and not 0 <= min(rows) <= max(rows) < size for rows in sparse
+        if not size == len(self.items) == len(self.types) == len(self.times) or (
+            any(sparse) and any(rows and not 0 <= min(rows) <= max(rows) < size for rows in sparse)
         ):
             raise ValueError("its columns are of different lengths")
 

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, prefetch
 
-_ROW = np.dtype([("start", "i8"), ("size", "i4"), ("room", "i4"), ("adding", "i4")], align=True)
+_ROW = np.dtype([("start", "u4"), ("size", "i4"), ("room", "i4"), ("adding", "i4")], align=True)
+_AHEAD = 16
 
 
 def grown(array: Array, size: int, fill: float = 0) -> Array:
@@ -34,6 +35,14 @@ class Ragged:
     def reserve(self, rows: int) -> None:
         self.rows = grown(self.rows, rows)
 
+    def expect(self, rows: Array) -> None:
+        """Lays an empty one out for values in those rows, so that adding them moves nothing."""
+        sizes = np.bincount(rows, minlength=len(self.rows))
+        self.rows["room"] = rooms = sizes + sizes // 8
+        self.rows["start"] = rooms.cumsum() - rooms
+        self._used = int(rooms.sum())
+        self.values = np.zeros(self._used * 3 // 2, self.values.dtype)  # untouched pages take no memory
+
     def append(self, rows: Array, values: Array) -> tuple[Array, Array]:
         """Appends each value to its row. Returns the distinct rows, and how many values each got."""
         distinct, added, needed = _plan(self.rows, rows)
@@ -58,7 +67,8 @@ def _room_for(size: int) -> int:
 def _plan(table: Array, rows: Array) -> tuple[Array, Array, int]:
     distinct = np.empty(len(rows), np.int32)
     count = 0
-    for row in rows:
+    for k, row in enumerate(rows):
+        prefetch(table, rows[min(k + _AHEAD, len(rows) - 1)])
         if table[row].adding == 0:
             distinct[count] = row
             count += 1
@@ -75,7 +85,8 @@ def _plan(table: Array, rows: Array) -> tuple[Array, Array, int]:
 
 @kernel
 def _append(table: Array, data: Array, used: int, distinct: Array, rows: Array, values: Array) -> int:
-    for row in distinct:
+    for place, row in enumerate(distinct):
+        prefetch(data, table[distinct[min(place + _AHEAD, len(distinct) - 1)]].start)
         entry = table[row]
         if entry.size + entry.adding > entry.room:
             for k in range(entry.size):
@@ -85,6 +96,9 @@ def _append(table: Array, data: Array, used: int, distinct: Array, rows: Array, 
             used += entry.room
         entry.adding = 0
     for k in range(len(rows)):
+        later = table[rows[min(k + _AHEAD, len(rows) - 1)]]
+        prefetch(data, later.start + later.size)
+        prefetch(table, rows[min(k + 2 * _AHEAD, len(rows) - 1)])
         entry = table[rows[k]]
         data[entry.start + entry.size] = values[k]
         entry.size += 1
@@ -95,6 +109,7 @@ def _append(table: Array, data: Array, used: int, distinct: Array, rows: Array, 
 def _pack(table: Array, old: Array, new: Array) -> int:
     used = 0
     for row in range(len(table)):
+        prefetch(old, table[min(row + _AHEAD, len(table) - 1)].start)
         entry = table[row]
         for k in range(entry.size):
             new[used + k] = old[entry.start + k]

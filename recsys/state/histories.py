@@ -61,7 +61,9 @@ def _merge_tails(events: Array, table: Array, values: Array, rows: Array, added:
         earliest[k] = end - added[k]
         ordered = True
         for place in range(max(end - added[k], row.start + 1), end):
-            ordered &= events[values[place - 1].event].time <= events[values[place].event].time
+            before, step = values[place - 1], values[place]
+            if before.second >= step.second:  # which spares most a look at the log
+                ordered &= events[before.event].time <= events[step.event].time
         if ordered:
             continue
         times = np.empty(added[k], np.int64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, prefetch
 from recsys.state.arrays import grown
 
 # What `stamp` holds, by which a retry is known. An event that stated neither is never a retry: it gets the
@@ -36,6 +36,7 @@ PAIR = np.dtype(
     ]
 )
 _MAX_LOAD = 0.6
+_AHEAD = 8
 
 
 class EventLog:
@@ -71,8 +72,10 @@ class EventLog:
 
     def reserve(self, extra: int) -> None:
         events, pairs = len(self.events) + extra, len(self.pairs) + extra
-        self._events = grown(self._events, events)
-        self._pairs = grown(self._pairs, pairs)
+        if events > len(self._events):
+            self._events = grown(self.events, events * 3 // 2)
+        if pairs > len(self._pairs):
+            self._pairs = grown(self.pairs, pairs * 3 // 2)
         if events > _MAX_LOAD * len(self._event_slots):
             self._event_slots = _index_events(self.events, _slots_for(events))
         if pairs > _MAX_LOAD * len(self._pair_slots):
@@ -113,8 +116,13 @@ def _pair_slot(pairs: Array, slots: Array, user: int, item: int) -> np.int64:
 
 
 @kernel
+def _event_hash(row: np.record) -> np.int64:
+    return _hash((np.int64(row.type) << 32) + row.pair, row.stamp)
+
+
+@kernel
 def _event_slot(events: Array, slots: Array, row: np.record) -> np.int64:
-    slot = _hash((np.int64(row.type) << 32) + row.pair, row.stamp) & (len(slots) - 1)
+    slot = _event_hash(row) & (len(slots) - 1)
     while slots[slot]:
         held = events[slots[slot] - 1]
         if held.pair == row.pair and held.stamp == row.stamp and held.type == row.type:  # noqa: SIM102
@@ -142,7 +150,10 @@ def _restamp(events: Array, slots: Array, row: np.record) -> np.int64:
 
 @kernel
 def _number_pairs(pairs: Array, count: int, slots: Array, rows: Array) -> int:
-    for row in rows:
+    for k, row in enumerate(rows):
+        near, far = rows[min(k + _AHEAD, len(rows) - 1)], rows[min(k + 2 * _AHEAD, len(rows) - 1)]
+        prefetch(pairs, slots[_hash(near.user, near.item) & (len(slots) - 1)] - 1)
+        prefetch(slots, _hash(far.user, far.item) & (len(slots) - 1))
         slot = _pair_slot(pairs, slots, row.user, row.item)
         if not slots[slot]:
             pair = pairs[count]
@@ -158,6 +169,9 @@ def _store_events(events: Array, count: int, slots: Array, rows: Array) -> Array
     kept = np.empty(len(rows), np.int32)
     stored = 0
     for k in range(len(rows)):
+        near, far = rows[min(k + _AHEAD, len(rows) - 1)], rows[min(k + 2 * _AHEAD, len(rows) - 1)]
+        prefetch(events, slots[_event_hash(near) & (len(slots) - 1)] - 1)
+        prefetch(slots, _event_hash(far) & (len(slots) - 1))
         slot = _event_slot(events, slots, rows[k])
         if slots[slot]:
             if rows[k].basis != UNIQUE:
@@ -174,6 +188,8 @@ def _store_events(events: Array, count: int, slots: Array, rows: Array) -> Array
 def _index_pairs(pairs: Array, size: int) -> Array:
     slots = np.zeros(size, np.int32)
     for number in range(len(pairs)):
+        later = pairs[min(number + 2 * _AHEAD, len(pairs) - 1)]
+        prefetch(slots, _hash(later.user, later.item) & (size - 1))
         slots[_pair_slot(pairs, slots, pairs[number].user, pairs[number].item)] = number + 1
     return slots
 
@@ -182,6 +198,7 @@ def _index_pairs(pairs: Array, size: int) -> Array:
 def _index_events(events: Array, size: int) -> Array:
     slots = np.zeros(size, np.int32)
     for number in range(len(events)):
+        prefetch(slots, _event_hash(events[min(number + 2 * _AHEAD, len(events) - 1)]) & (size - 1))
         slots[_event_slot(events, slots, events[number])] = number + 1
     return slots
 

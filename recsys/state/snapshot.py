@@ -22,7 +22,6 @@ from recsys.state.rejects import Rejects
 from recsys.state.state import State
 
 SNAPSHOT_FORMAT = 2
-_REBUILD_CHUNK = 1_000_000
 _Value = TypeVar("_Value")
 
 
@@ -154,8 +153,5 @@ class Snapshot(NamedTuple):
                 state.experiments.serve(name, arm, *served)
         state.activation = facts.activation
         state.erasures, state.expired, state.expired_at = facts.erasures, facts.expired, facts.expired_at
-        state.log.reserve(len(events))
-        for start in range(0, len(events), _REBUILD_CHUNK):
-            state.add_rows(events[start : start + _REBUILD_CHUNK].copy())
-        state.apply([])  # clears the marks
+        state.load(events)
         return state

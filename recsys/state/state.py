@@ -1,5 +1,6 @@
 """All exact state, and the one path by which journal entries change it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2b
 
 import numpy as np
@@ -22,6 +23,8 @@ from recsys.state.log import EVENT, EVENT_ID, STATED_TIME, UNIQUE, EventLog
 from recsys.state.notes import Notes
 from recsys.state.rejects import Rejects
 from recsys.state.trends import Trends
+
+_LOAD_CHUNK = 1_000_000
 
 
 class State:
@@ -74,31 +77,69 @@ class State:
         first, first_pair = len(log.events), len(log.pairs)
         if not len(log.add(rows)):
             return np.zeros(0, np.int32)
-        new = log.events[first:]
-        new_pairs = np.arange(first_pair, len(log.pairs), dtype=np.int32)
-        self.pairs_of.append(log.pairs["user"][new_pairs], new_pairs)
-
         self.confidences.add(first)
-        weights = self.confidences.weights_of(new)
-        numbers, is_choice = np.arange(first, len(log.events), dtype=np.int32), weights > 0
-        self.trends.add(new, numbers, weights, self.catalog.segment_of)
-        self.histories.add(log.events, numbers[is_choice], numbers[~is_choice], self._marked)
-        self.clock = int(new["time"][is_choice].max(initial=self.clock))
+        self._add_to_tallies(first, len(log.events))
+        self._add_to_histories(first, len(log.events))
+        self._add_pairs(first_pair, len(log.pairs))
+        self._update_graphs(log.events["pair"][first:].copy())
+        return log.events["user"][first:].copy()
 
+    def load(self, events: Array) -> None:
+        """Does what `add_rows` would to a state with no events. Knowing all ahead saves time and memory."""
+        log = self.log
+        log.reserve(len(events))
+        for first, last in _chunks(len(events)):
+            log.add(events[first:last].copy())
+        self.confidences.add(0)
+
+        def load_histories() -> None:
+            is_choice = self.confidences.weights_of(log.events) > 0
+            self.histories.of_user.expect(log.events["user"][is_choice])
+            self.histories.of_item.expect(log.events["item"][is_choice])
+            for chunk in _chunks(len(log.events)):
+                self._add_to_histories(*chunk)
+
+        with ThreadPoolExecutor(1, "histories") as beside:
+            histories = beside.submit(load_histories)
+            is_chosen = log.pairs["latest"] >= 0
+            self.pairs_of.expect(log.pairs["user"])
+            self.graph.items_of.expect(log.pairs["user"][is_chosen])
+            self.graph.users_of.expect(log.pairs["item"][is_chosen])
+            self._add_pairs(0, len(log.pairs))
+            for first, last in _chunks(len(log.pairs)):
+                self._update_graphs(np.arange(first, last, dtype=np.int32))
+            for chunk in _chunks(len(log.events)):
+                self._add_to_tallies(*chunk)
+            histories.result()
+        self._marked[:] = False
+
+    def _add_to_tallies(self, first: int, last: int) -> None:
+        new = self.log.events[first:last]
+        weights = self.confidences.weights_of(new)
+        self.trends.add(new, np.arange(first, last, dtype=np.int32), weights, self.catalog.segment_of)
+        self.clock = int(new["time"][weights > 0].max(initial=self.clock))
         if self.experiments.arms:
-            noted = new[is_choice & (new["note"] >= 0)]
-            for user, note, bought in zip(
-                noted["user"].tolist(),
-                noted["note"].tolist(),
-                self.confidences.are_purchases(noted).tolist(),
-                strict=True,
+            noted = new[(weights > 0) & (new["note"] >= 0)]
+            bought = self.confidences.are_purchases(noted).tolist()
+            for user, note, is_bought in zip(
+                noted["user"].tolist(), noted["note"].tolist(), bought, strict=True
             ):
-                self.experiments.attribute(self.users.names[user], self.notes[note][1], bought)
-        pairs = new["pair"].copy()
+                self.experiments.attribute(self.users.names[user], self.notes[note][1], is_bought)
+
+    def _add_to_histories(self, first: int, last: int) -> None:
+        events, numbers = self.log.events, np.arange(first, last, dtype=np.int32)
+        is_choice = self.confidences.weights_of(events[first:last]) > 0
+        self.histories.add(events, numbers[is_choice], numbers[~is_choice], self._marked)
+
+    def _add_pairs(self, first: int, last: int) -> None:
+        self.pairs_of.append(
+            self.log.pairs["user"][first:last].copy(), np.arange(first, last, dtype=np.int32)
+        )
+
+    def _update_graphs(self, pairs: Array) -> None:
         held = self.confidences.of(pairs)[0] > 0
         self.graph.update(pairs, held, self._marked)
-        self.purchases.update(pairs, held & (log.pairs["purchases"][pairs] > 0), self._marked)
-        return new["user"].copy()
+        self.purchases.update(pairs, held & (self.log.pairs["purchases"][pairs] > 0), self._marked)
 
     def remove_user(self, user: int) -> Array:
         """Subtracts all that the user did, and returns those events. Their id would get a new number."""
@@ -179,6 +220,10 @@ class State:
         times = self.log.events["time"][self.log.pairs["latest"][numbers]]
         # Ids settle ties, since item numbers depend on the order of arrival.
         return numbers[np.lexsort((self.items.hashes()[self.log.pairs["item"][numbers]], -times))]
+
+
+def _chunks(size: int) -> list[tuple[int, int]]:
+    return [(first, min(first + _LOAD_CHUNK, size)) for first in range(0, size, _LOAD_CHUNK)]
 
 
 def _digests(texts: list[str]) -> Array:

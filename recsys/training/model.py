@@ -8,12 +8,16 @@ from recsys.archive import Damaged, read_archive, write_archive
 from recsys.kernel import Array
 
 MODEL_FORMAT = 2  # which added the rating models, and the towers' biases
+FIRST_FIT = "first fit: "  # begins the names of parts that only the next training run reads
 Parts = dict[str, dict[str, Array]]
 
 
 @dataclass(frozen=True)
 class Model:
     parts: Parts
+
+    def served(self) -> "Model":
+        return Model({name: part for name, part in self.parts.items() if not name.startswith(FIRST_FIT)})
 
     def encode(self) -> tuple[str, bytes]:
         """Its name and its bytes."""

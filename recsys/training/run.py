@@ -25,7 +25,7 @@ from recsys.registry import DEFAULT, MODELS, RANKER, model_config, predicts_rati
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.gate import compare
-from recsys.training.model import Model, Parts
+from recsys.training.model import FIRST_FIT, Model, Parts
 from recsys.training.ranker import train_ranker
 from recsys.training.replay import Replay
 from recsys.training.rows import RowCollector
@@ -33,7 +33,7 @@ from recsys.training.rows import RowCollector
 _GATE_QUESTIONS = 1_500
 _ROWS_SHARE, _ROWS_EVENTS = 0.36, 300_000
 _MIN_ROWS = 300  # with fewer, the fixed blend goes on ranking
-_FIRST, _CUTS = "first fit: ", "cuts"  # parts of a model that only the next run reads
+_CUTS = "cuts"  # a part of a model that only the next run reads
 
 
 class Outcome(NamedTuple):
@@ -72,7 +72,7 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
                     engine = _engine(replay.state, config, Model(fit.result()))
                 with _timed(seconds, "rows"):
                     collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
-            parts |= {_FIRST + name: arrays for name, arrays in fits[0].result().items()}
+            parts |= {FIRST_FIT + name: arrays for name, arrays in fits[0].result().items()}
             report["ranker"] = {"questions": collector.asked, "rows": len(collector.rows)}
             if len(collector.rows) >= _MIN_ROWS:
                 with _timed(seconds, "ranker"):
@@ -95,7 +95,9 @@ def _plan(replay: Replay, serving: Model | None, config: EngineConfig) -> tuple[
     rows_from = max(gate_from - min(int(gate_from * _ROWS_SHARE), _ROWS_EVENTS), replay.first_choice + 1)
     if config.model != DEFAULT or gate_from - rows_from < _MIN_ROWS:
         return [gate_from], held
-    earlier = {name.removeprefix(_FIRST): part for name, part in held.items() if name.startswith(_FIRST)}
+    earlier = {
+        name.removeprefix(FIRST_FIT): part for name, part in held.items() if name.startswith(FIRST_FIT)
+    }
     cuts = [rows_from, (rows_from + gate_from) // 2, gate_from]
     return cuts, earlier if seen.get("first", size) <= rows_from else {}
 
