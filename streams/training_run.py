@@ -31,6 +31,8 @@ def run_training(journal: Journal, shelf: Shelf, config: EngineConfig, afresh: b
     report = {"model": None, "previous": state.model, "events": state.log.held, "lineage": lineage}
     if afresh and not state.graph.diagonal.any():
         return report | {"promoted": False}
-    outcome = train(state, serving, config)
-    name = shelf.save_model(outcome.model, state.model) if outcome.promoted else None
+    active, handed_over = state.model, [state]
+    del state  # so that the run can free it, once it has its own copies
+    outcome = train(handed_over.pop(), serving, config)
+    name = shelf.save_model(outcome.model, active) if outcome.promoted else None
     return report | {"model": name} | outcome.report

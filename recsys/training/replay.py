@@ -31,7 +31,7 @@ class Replay:
 
     def __init__(self, original: State) -> None:
         snapshot = Snapshot.of(original)  # with no user forgotten, so that numbers agree
-        self._blank = snapshot._replace(events=snapshot.events[:0])
+        self._blank = snapshot._replace(events=snapshot.events[:0].copy(), dead=snapshot.dead[:0].copy())
         self.events = snapshot.events[np.argsort(snapshot.events["time"], kind="stable")]
         self.state = self._blank.restore(original.config)
         confidences = original.confidences
@@ -60,6 +60,8 @@ class Replay:
         return first + int(same[-1]) + 1 if len(same) else last
 
     def advance(self, to: int) -> None:
+        if not len(self.state.log.events) and to > _CHUNK:
+            self.state.load(self.events[:to])
         while (done := len(self.state.log.events)) < to:
             self.state.add_rows(self.events[done : min(to, done + _CHUNK)].copy())
 

@@ -8,6 +8,7 @@ The ranker's rows come from fits that have not seen their labels, and the gate j
 Each fit starts from the one before it, and the first from the last run's first.
 """
 
+import gc
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -57,6 +58,8 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
             model = Model({_CUTS: {"first": latest, "last": latest}} | _fit(state, config, {}))
         return Outcome(model, True, {"promoted": True, "gate": {"questions": 0}, "stages": seconds})
     replay = Replay(state)
+    del state
+    gc.collect()  # a state refers to itself
     cuts, start = _plan(replay, serving, config)
     parts: Parts = {_CUTS: {"first": replay.events[[cuts[0] - 1]], "last": replay.events[[cuts[-1] - 1]]}}
     report: dict[str, Any] = {}
