@@ -52,8 +52,8 @@ def write(folder):
 
 def lasting(member):
     """Leaves out the store, which is a cache, and all that tells of the writer's machine."""
-    is_kept = not Path(member.name).name.startswith(("store.db", "mail.db", "worker.lock"))
-    return member.replace(uid=0, gid=0, uname="", gname="") if is_kept else None
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return None if Path(member.name).name.startswith(("store.db", "mail.db", "worker.lock")) else member
 
 
 if __name__ == "__main__":
