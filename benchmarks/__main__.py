@@ -66,8 +66,7 @@ def main() -> None:
         if figures:
             title = f"{size.events:,} events, {size.users:,} users, {size.items:,} items, seed {args.seed}"
             print_report(title + ", embedded" * args.embedded, figures)
-            if not args.embedded:
-                keep(args.size, figures)
+            keep(args.size, args.embedded, figures)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Plots the latest figures of each size: `python -m benchmarks.growth`."""
+"""Plots the latest embedded run of each size: `python -m benchmarks.growth`."""
 
 import json
 from pathlib import Path
@@ -9,23 +9,25 @@ from benchmarks.synthetic import SIZES
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".bench"
 PLOTTED = {
-    "Catch-up, from process start until published": "Catch-up, until published",
     "Retraining everything from nothing": "Retraining",
     "Starting from a snapshot, until ready": "Start from a snapshot",
     "A worker's memory": "A worker's memory",
     "Retrieval and ranking on one core, row cache filled": "Ranking on one core",
-    "Lookups, a user's recommendations": "Lookups",
+    "freshrec verify": "verify",
+    "freshrec export": "export",
 }
 
 
-def keep(size: str, figures: list[Figure]) -> None:
+def keep(size: str, embedded: bool, figures: list[Figure]) -> None:
     KEPT.mkdir(exist_ok=True)
-    latest = _kept(size) | {figure.name: [figure.value, figure.unit] for figure in figures}
-    (KEPT / f"{size}.json").write_text(json.dumps(latest))
+    latest = _kept(name := size + "-embedded" * embedded) | {
+        figure.name: [figure.value, figure.unit] for figure in figures
+    }
+    (KEPT / f"{name}.json").write_text(json.dumps(latest))
 
 
-def _kept(size: str) -> dict[str, list]:
-    path = KEPT / f"{size}.json"
+def _kept(name: str) -> dict[str, list]:
+    path = KEPT / f"{name}.json"
     return json.loads(path.read_text()) if path.exists() else {}
 
 
@@ -34,7 +36,11 @@ def plot() -> None:
 
     canvas = Canvas((9, 5), layout="constrained")
     for axes, (name, title) in zip(canvas.subplots(2, 3).flat, PLOTTED.items(), strict=True):
-        points = {size.events: found for label, size in SIZES.items() if (found := _kept(label).get(name))}
+        points = {
+            size.events: found
+            for label, size in SIZES.items()
+            if (found := _kept(f"{label}-embedded").get(name))
+        }
         values = [value for value, _ in points.values()]
         axes.loglog(list(points), values, "o-", color="#0b7d59")
         for events, (value, unit) in points.items():

@@ -185,7 +185,9 @@ def import_(
 ) -> None:
     """Load files into a running service, and wait until they are served."""
     from freshrec.importing import import_files
+    from freshrec.processes import calm_collector
 
+    calm_collector()
     if not (files or items or users):
         raise FreshrecError("name a file of events, --items or --users")
     if replace and not items:

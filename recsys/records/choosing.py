@@ -1,9 +1,11 @@
 """The one stage between a ranked list and an answer, in lookup processes and in workers alike."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, Protocol
 
 from msgspec import UNSET
@@ -120,14 +122,14 @@ class Chooser:
         return chosen, numbers
 
     def _boosted(self, entries: Iterable[Entry]) -> list[Entry]:
-        boosted = []
+        boosted, known, size = [], self._arm.factors, len(self._catalog.ids)
         for item, score, label, proposers in entries:
-            attributes = self._catalog.attributes(item) if item < len(self._catalog.ids) else {}
-            for test, factor in self._arm.boosts:
-                if passes(test, attributes):
-                    score = score * factor if score > 0 else score / factor
-            boosted.append((item, score, label, proposers))
-        return sorted(boosted, key=lambda entry: -entry[1])
+            attributes = self._catalog.attributes(item) if item < size else {}
+            if (found := known.get(item)) is None or found[0] is not attributes:
+                factors = (factor for test, factor in self._arm.boosts if passes(test, attributes))
+                found = known[item] = attributes, math.prod(factors)
+            boosted.append((item, score * found[1] if score > 0 else score / found[1], label, proposers))
+        return sorted(boosted, key=itemgetter(1), reverse=True)
 
     def _fixed(self, page: "_Page", fresh: Sequence[int]) -> dict[int, tuple[int, str]]:
         """By place from 0: the pinned and the explored items."""

@@ -67,6 +67,7 @@ class Arm:
         self.rules, self.placement, self.variant = rules, placement, variant
         self.conditions = [Condition(text) for text in rules.where or ()]
         self.boosts = [(Condition(boost.where), boost.factor) for boost in rules.boosts or ()]
+        self.factors: dict[int, tuple[object, float]] = {}  # by item: its attributes, and their boost
         # Arms that agree in one of these share what is published for it.
         self.ranking = rules.model or "+".join(rules.sources or ()) + "+" * bool(rules.sources)
         self.hiding = "" if rules.hide_hours is None else str(sorted(rules.hide_hours.items()))

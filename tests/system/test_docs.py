@@ -1,4 +1,4 @@
-"""The examples of docs/integrating.md, against the demo."""
+"""The examples of the docs."""
 
 import json
 import re
@@ -46,3 +46,15 @@ def test_javascript(demo, page):
     with page.expect_console_message(lambda message: message.type == "log") as logged:
         page.evaluate(f"async () => {{ {examples('js', demo)[0]} }}")
     assert len(logged.value.args[0].json_value()) == 3
+
+
+def test_the_model_of_the_contributors_page_works():
+    page = (Path(__file__).parents[2] / "docs" / "contributing.md").read_text()
+    use = """
+model = Recommender(model="acclaimed")
+model.add_events({"user": user, "item": item, "rating": item} for user in "ab" for item in (1, 5, 3))
+print(*[each.item for each in model.recommend(items=[3])])
+"""
+    imports = "from freshrec import Recommender\nfrom recsys.registry import MODELS, Spec\n"
+    code = imports + "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)) + use
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=200) == "5 1\n"
