@@ -123,7 +123,7 @@ def test_a_bad_record_is_set_aside_and_an_unknown_type_is_reported(client, http)
         ("/v1/trending?after=abc-1", 400, "another deployment"),
         ("/v1/trending?after=JOURNAL-999999&timeout=0.1", 504, "0.1 s"),
         ("/v1/users?user=nobody", 404, "nobody"),
-        ("/v1/items", 405, "POST"),
+        ("/v1/train", 405, "POST"),
         ("/v2", 404, "no such path"),
     ],
 )
