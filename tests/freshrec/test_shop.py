@@ -89,7 +89,7 @@ def test_the_demo_loads_narrates_rides_out_failures_and_stops(monkeypatch, capsy
         return httpx.Response(202, json={"accepted": len(records), "receipt": "r"})
 
     monkeypatch.setattr(
-        show, "Client", lambda url, timeout: Client(url, transport=httpx.MockTransport(handle))
+        show, "Client", lambda url, **options: Client(url, **options, transport=httpx.MockTransport(handle))
     )
     monkeypatch.setattr(show, "VIGNETTE_SECONDS", 0)
     monkeypatch.setattr(show, "RETRY_SECONDS", 0)
