@@ -1,15 +1,13 @@
 """Topics, their ids and their offsets, through kafka-python's admin client."""
 
-import logging
-import re
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from logging.handlers import BufferingHandler
 from typing import Any
 
+import confluent_kafka
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.errors import (
@@ -27,7 +25,6 @@ from streams.security import KafkaSecurity
 TIMEOUT_MS = 5_000
 _MAX_REPLICAS = 3
 _ID_CHECK_SECONDS = 1.0
-_REFUSAL_IN_LOG = re.compile(r"(Authentication failed|UnsupportedSaslMechanism|\[SSL).*")
 _REFUSALS = (ClusterAuthorizationFailedError, PolicyViolationError, TopicAuthorizationFailedError)
 
 
@@ -42,8 +39,11 @@ class Cluster:
         self.events_topic, self.catalog_topic = f"{namespace}.events", f"{namespace}.catalog"
         self.security = security or KafkaSecurity()
         self._lock = threading.Lock()
-        with self.reaching(), _naming_refusals():
-            self._admin = KafkaAdminClient(**self.client_options(), request_timeout_ms=TIMEOUT_MS)
+        with self.reaching():
+            try:
+                self._admin = KafkaAdminClient(**self.client_options(), request_timeout_ms=TIMEOUT_MS)
+            except KafkaError as error:
+                raise OSError(self._refusal() or error) from error
 
     def client_options(self) -> dict[str, Any]:
         return {
@@ -52,6 +52,23 @@ class Cluster:
             "client_id": self.namespace,
             "reconnect_backoff_max_ms": 1_000,
         } | self.security.client_options()
+
+    def librdkafka_options(self) -> dict[str, Any]:
+        return {
+            "bootstrap.servers": ",".join(self.servers),
+            "client.id": self.namespace,
+            "enable.metrics.push": False,
+            "log_level": 0,  # a failure reaches the caller, who reports it once
+        } | self.security.librdkafka_options()
+
+    def _refusal(self) -> str | None:
+        """kafka-python reports a refused password or certificate as a time-out; librdkafka says why."""
+        errors: list[confluent_kafka.KafkaError] = []
+        probe = confluent_kafka.Producer(self.librdkafka_options() | {"error_cb": errors.append})
+        probe.poll(TIMEOUT_MS / 1000)
+        if errors and errors[0].code() == confluent_kafka.KafkaError._ALL_BROKERS_DOWN:
+            return "the connection was closed: does this listener need [kafka_security]?"
+        return errors[0].str().split(": ", 1)[-1] if errors else None
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
@@ -138,25 +155,6 @@ class Cluster:
 
     def close(self) -> None:
         self._admin.close()
-
-
-@contextmanager
-def _naming_refusals() -> Iterator[None]:
-    """kafka-python only logs a refused password or certificate, and then reports a time-out."""
-    logger, handler = logging.getLogger("kafka"), BufferingHandler(10_000)
-    level, propagates = logger.level, logger.propagate
-    logger.addHandler(handler)
-    logger.setLevel(logging.WARNING)
-    logger.propagate = False
-    try:
-        yield
-    except KafkaError as error:
-        causes = (_REFUSAL_IN_LOG.search(record.getMessage()) for record in handler.buffer)
-        raise OSError(next((cause[0] for cause in causes if cause), error)) from error
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        logger.propagate = propagates
 
 
 class TopicId:

@@ -136,12 +136,8 @@ class KafkaJournal:
             self._producer = None
 
     def _options(self) -> dict[str, Any]:
-        return self._cluster.security.librdkafka_options() | {
-            "bootstrap.servers": ",".join(self._cluster.servers),
-            "client.id": self._cluster.namespace,
+        return self._cluster.librdkafka_options() | {
             "allow.auto.create.topics": False,
-            "enable.metrics.push": False,
-            "log_level": 0,  # a failure reaches the caller, who reports it once
             "message.max.bytes": _MAX_PAYLOAD_BYTES,
             "reconnect.backoff.max.ms": 1_000,
             "socket.nagle.disable": True,
