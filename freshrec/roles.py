@@ -88,6 +88,7 @@ def training(settings: Settings, afresh: bool = False) -> dict[str, Any]:
     from streams.training_run import run_training
 
     backends = Backends(settings)
+    calm_collector()
     return run_training(backends.journal, Shelf(backends.folder), settings.engine, afresh)
 
 

@@ -22,6 +22,7 @@ from serving.stores.store import Store
 from streams import metrics
 from streams.answering import Answerer
 from streams.journals.journal import Gap, Journal
+from streams.memory import release_freed
 from streams.outages import Outage
 from streams.publishing.publisher import Publisher
 from streams.replica import Replica
@@ -147,6 +148,7 @@ class Loop:
         if time.monotonic() > self._surveyed_at + _SURVEY_SECONDS:
             self._surveyed_at = time.monotonic()
             self._publisher.quality.survey(self._replica.engine)
+            release_freed()
             measure_memory("worker")
 
     def _repeat(self, activity: str, feed: Callable[[], None]) -> None:

@@ -25,9 +25,8 @@ class Leaderboard:
 
     def first(self, levels: Array, nothing: float, version: object, queries: Queries, n: int) -> Array:
         if version != self._version:
-            # The old leaders' lowest level bounds the new ones', which spares a partition of all items.
-            floor = levels[self._order].min() if len(self._order) == _LEADERS else nothing
-            self._order = _ordered(levels, (levels >= floor) & (levels > nothing), _LEADERS)
+            leaders, is_settled = _reordered(levels, self._order, nothing)
+            self._order = leaders if is_settled else _ordered(levels, levels > nothing, _LEADERS)
             self._version = version
         items = first_of_order(self._order, queries, n)
         if len(self._order) == _LEADERS and items[:, -1].min() < 0:
@@ -41,6 +40,34 @@ def _ordered(levels: Array, eligible: Array, n: int) -> Array:
     if len(items) > 2 * n:
         items = items[levels[items] >= np.partition(levels[items], -n)[-n]]
     return items[np.argsort(-levels[items], kind="stable")[:n]].astype(np.int32)
+
+
+@kernel
+def _reordered(levels: Array, leaders: Array, nothing: float) -> tuple[Array, bool]:
+    """Mends the old order by insertion, since few move at a time. Gives up if many have joined."""
+    floor = nothing if len(leaders) < _LEADERS else levels[leaders].min()
+    waiting, count = np.empty(len(levels), np.bool_), 0
+    for item in range(len(levels)):
+        waiting[item] = (levels[item] >= floor) & (levels[item] > nothing)
+        count += waiting[item]
+    if count > 2 * _LEADERS:
+        return leaders, False
+    order, placed = np.empty(count, np.int32), 0
+    for item in leaders:
+        if waiting[item]:
+            order[placed], waiting[item] = item, False
+            placed += 1
+    for item in range(len(levels) if placed < count else 0):
+        if waiting[item]:
+            order[placed] = item
+            placed += 1
+    for last in range(1, len(order)):
+        item, place = order[last], last
+        while place and (levels[order[place - 1]], item) < (levels[item], order[place - 1]):
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = item
+    return order[:_LEADERS], True
 
 
 class Popular:

@@ -26,6 +26,7 @@ from recsys.registry import DEFAULT, MODELS, RANKER, model_config, predicts_rati
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.gate import compare
+from recsys.training.keras_setup import load_keras
 from recsys.training.model import FIRST_FIT, Model, Parts
 from recsys.training.ranker import train_ranker
 from recsys.training.replay import Replay
@@ -69,6 +70,8 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
         for cut in cuts:
             fits.append(pool.submit(_fit_at, ahead, cut, config, fits[-1] if fits else start))
         if len(cuts) > 1:
+            with _timed(seconds, "fits"):
+                load_keras()  # takes seconds, in which the first fit trains the models that do without
             collector = RowCollector()
             for fit, first, last in zip(fits, cuts, cuts[1:], strict=False):
                 with _timed(seconds, "fits"):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import random_array
 
+from recsys.models.popularity import Leaderboard
 from recsys.models.products import locate
 from recsys.models.queries import item_queries, user_queries
 from recsys.models.selection import top_of_dense
@@ -184,6 +185,17 @@ def test_trending_and_popular():
     state = state_of(EVENTS[::-1])
     assert item_table("trending", state)[0] == pytest.approx(decayed(state, EVENTS), rel=1e-5)
     assert item_table("popular", state)[0] == pytest.approx(binary(state).sum(0))
+
+
+@given(st.integers(0, 99), st.sampled_from([5, 600, 3_000]), st.sampled_from([1, 30, 2_000]))
+def test_a_leaderboard_that_is_mended_equals_one_sorted_afresh(seed, size, moving):
+    rng, board, levels = np.random.default_rng(seed), Leaderboard(), np.zeros(size, np.int64)
+    queries = user_queries(state_of(EVENTS[:1]), np.array([-1]), np.ones(size, bool))
+    for version in range(6):
+        levels[rng.integers(size, size=moving)] = rng.integers(20, size=moving)
+        expected = np.argsort(-levels, kind="stable")[: min(500, np.count_nonzero(levels))]
+        found = board.first(levels, 0, version, queries, 500)[0]
+        assert found[found >= 0].tolist() == expected.tolist()
 
 
 def test_a_segments_trend_follows_its_users_as_they_move():
