@@ -12,6 +12,7 @@ from benchmarks.rig import NO_SCHEDULED_TRAINING, PATIENCE, Rig
 from benchmarks.synthetic import item_id, user_id
 from freshrec import Client
 from ops.product import Product
+from ops.services import Redis
 
 MILLION = 1_000_000
 ORDINARY_EVENTS = 200_000
@@ -26,9 +27,12 @@ def measure(rig: Rig) -> list[Figure]:
         "a bot with a million events": lambda k: {"user": "bot", "item": item_id(k % items)},
         "an item with a million users": lambda k: {"user": f"fan-{k}", "item": "hit"},
     }
-    options = "--data", rig.directory / "skew", "--namespace", "skew", "--redis", rig.redis.url
     # Retention would soon cut the bot down.
-    with Product(*options, env=NO_SCHEDULED_TRAINING | {"FRESHREC_SNAPSHOT_MINUTES": "600"}) as product:
+    env = NO_SCHEDULED_TRAINING | {"FRESHREC_SNAPSHOT_MINUTES": "600"}
+    with (
+        Redis(rig.directory / "skew-redis") as redis,  # its own, since the rig's is weighed later
+        Product("--data", rig.directory / "skew", "--redis", redis.url, env=env) as product,
+    ):
         client, figures = Client(product.url), []
         client.wait(client.write("events", history.messages()), PATIENCE)
         calm = _delays(client, users, lambda k: {"user": f"other-{k}", "item": item_id(k % items)})
