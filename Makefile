@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+# uv installs no bytecode, so with this set every process would compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup lock demo stack test lint bench accuracy published chaos
 
