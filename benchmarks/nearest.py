@@ -12,7 +12,7 @@ from benchmarks.synthetic import TYPES, Shop, Size, item_id, user_id
 from recsys.config import EngineConfig
 from recsys.models.factors import Als, AlsConfig
 from recsys.models.queries import Queries, item_queries, user_queries
-from recsys.state.log import EVENT
+from recsys.state.events import EVENT
 from recsys.state.state import State
 from recsys.training.als import train_als
 

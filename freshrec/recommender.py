@@ -23,6 +23,7 @@ from recsys.records.types import unknown_type_warning
 from recsys.records.values import now, parse_id
 from recsys.state.ids import Ids
 from recsys.state.state import State
+from recsys.state.users import Users
 from recsys.training.model import Model
 from recsys.training.run import train
 
@@ -146,15 +147,14 @@ class Recommender:
         return accepted
 
 
-def _numbers(known: Ids, ids: Any, field: str) -> Array:
+def _numbers(known: Ids | Users, ids: Any, field: str) -> Array:
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
     if isinstance(ids, str) or not isinstance(ids, Iterable):
         return np.array(known.find(parse_id(ids, field)), np.int32)
     ids = list(ids)
-    numbers = {
-        each: known.find(parse_id(each.item() if isinstance(each, np.generic) else each, field))
-        for each in set(ids)
-    }
+    distinct = list(set(ids))
+    names = [parse_id(each.item() if isinstance(each, np.generic) else each, field) for each in distinct]
+    numbers = dict(zip(distinct, known.numbers(names).tolist(), strict=True))
     return np.fromiter(map(numbers.__getitem__, ids), np.int32, len(ids))
 
 

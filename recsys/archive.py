@@ -33,15 +33,16 @@ def write_archive(file: IO[bytes], version: int, header: Any, arrays: Mapping[st
 
 
 def read_archive(
-    file: IO[bytes], what: str, version: int, header_type: type[Header]
+    file: IO[bytes], what: str, version: int, header_type: type[Header], unread: tuple[str, ...] = ()
 ) -> tuple[Header, dict[str, Array]]:
+    """Leaves out the arrays whose names begin with one of `unread`."""
     with _opened(file, what) as archive:
         if (found := int(archive.comment)) > version:
             raise NewerFormat(what, found, version)
         header = msgspec.msgpack.decode(archive.read("header"), type=header_type)
         arrays = {}
         for name in archive.namelist():
-            if name != "header":
+            if name != "header" and not name.startswith(unread):
                 with archive.open(name) as member:
                     arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
         return header, arrays

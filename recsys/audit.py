@@ -23,14 +23,14 @@ class Audit:
 
     def __init__(self, state: State) -> None:
         self._config = state.config
-        self._events = state.log.events[~state.log.dead()] if state.log.removed else state.log.events
+        self._events = state.log.events.take(~state.log.dead()) if state.log.removed else state.log.events
         self._shape = len(state.users), len(state.items)
         self._types = state.confidences.type_ids.names.copy()
         self._item_hashes = state.items.hashes()
         self._graph = deepcopy(state.graph, {id(state): state, id(state.log): state.log})
-        pairs = state.log.pairs
-        counts, _ = state.confidences.of(np.arange(len(pairs), dtype=np.int32))
-        self._live = state.confidences.confidence(counts) - 1, (pairs["user"].copy(), pairs["item"].copy())
+        pairs, events = state.log.pairs(), state.log.events
+        counts, _ = state.confidences.of(pairs)
+        self._live = state.confidences.confidence(counts) - 1, (events["user"][pairs], events["item"][pairs])
 
     def run(self) -> dict[str, Any]:
         users, items, counts, latest = self._recount()

@@ -41,21 +41,24 @@ class Engine:
         """Several engines may share a state, each with its own choice of models in `config`."""
         self.state = state
         self._config = config or state.config
-        self.model: str | None = None  # what is loaded, which trails the state's if a file is unreadable
         self._live = live_scorers(self._config)
-        self._scorers = self._live
         self.placements = Placements(self._config.placements)
         self.catalog = StateCatalog(state)
-        self.pipelines = self._pipelines(self._scorers, None)
+        self._use(None, {}, None)
 
     @property
     def pipeline(self) -> Pipeline:
         return self.pipelines[""]
 
     def use(self, name: str | None, model: Model) -> None:
-        scorers = self._live | trained_scorers(self._config, model.parts)
-        self.pipelines = self._pipelines(scorers, model.parts.get(RANKER))
-        self._scorers, self.model = scorers, name
+        """Keeps of the model only what serving reads."""
+        self._use(name, trained_scorers(self._config, model.parts), model.parts.get(RANKER))
+
+    def successor(self, state: State) -> "Engine":
+        """One that takes over the model, for a later state. Items keep their numbers."""
+        engine = Engine(state, self._config)
+        engine._use(self.model, self._trained, self._ranker)
+        return engine
 
     def available(self, time: int, categories: list[str] | None = None) -> Array:
         """By item: whether it is available at `time`, and in one of `categories` if any are given."""
@@ -103,6 +106,11 @@ class Engine:
     def answer(self, query: ListQuery, now: int) -> Answer:
         """The exact answer, from everything applied so far."""
         return rank_given(self, query, now) if query.kind == "rank" else Listing(self, query, now).answer()
+
+    def _use(self, name: str | None, trained: dict[str, Scorer], ranker: Arrays | None) -> None:
+        self.pipelines = self._pipelines(scorers := self._live | trained, ranker)
+        self._scorers, self._trained, self._ranker = scorers, trained, ranker
+        self.model = name  # what is loaded, which trails the state's if a file is unreadable
 
     def _pipelines(self, scorers: Mapping[str, Scorer], ranker: Arrays | None) -> dict[str, Pipeline]:
         """The usual one under the empty name, and one for each other `ranking` of the placements."""

@@ -22,7 +22,7 @@ from serving.stores.store import Store
 from streams import metrics
 from streams.answering import Answerer
 from streams.journals.journal import Gap, Journal
-from streams.memory import release_freed
+from streams.memory import Tidier
 from streams.outages import Outage
 from streams.publishing.publisher import Publisher
 from streams.replica import Replica
@@ -63,6 +63,7 @@ class Loop:
         self._publisher = Publisher(self._replica.engine, store, journal.id, self._replica.position)
         self._answerer = Answerer(self._replica, store)
         self._upkeep = Upkeep(self._replica, shelf, journal, store, upkeep)
+        self._tidier = Tidier()
         self._payloads: queue.Queue[list[tuple[int, bytes]]] = queue.Queue(maxsize=4)
         self._restored: tuple[State, int] | None = None  # after the journal was trimmed past this worker
         self._read_through = self._replica.position
@@ -85,6 +86,8 @@ class Loop:
                     raise self._failure
                 if layout.COMMON_SHARE in self.assigned:
                     self._upkeep.step()
+                if not self._publisher.is_loading:
+                    self._tidier.step(self._replica.state)
         finally:
             self._stopping.set()
         if layout.COMMON_SHARE in self.assigned:
@@ -148,7 +151,6 @@ class Loop:
         if time.monotonic() > self._surveyed_at + _SURVEY_SECONDS:
             self._surveyed_at = time.monotonic()
             self._publisher.quality.survey(self._replica.engine)
-            release_freed()
             measure_memory("worker")
 
     def _repeat(self, activity: str, feed: Callable[[], None]) -> None:

@@ -43,11 +43,11 @@ class Replica:
         self.counted = 0  # events, since this process began
         self.counted_through = -1  # an earlier process's metrics have the journal up to here
         self._rebuilder = ThreadPoolExecutor(1, "expiry")
-        self._loaded: tuple[str | None, Model] = None, Model({})
         self._model_error: str | None = None
         self._tried: tuple[str | None, float] = (None, 0.0)
         self._rebuilding: _Rebuilding | None = None
-        self.start_from(*shelf.restore(config))
+        self.state, self.position = shelf.restore(config)
+        self.engine = Engine(self.state)
 
     @property
     def settled(self) -> int:
@@ -56,8 +56,7 @@ class Replica:
 
     def start_from(self, state: State, position: int) -> None:
         self.state, self.position, self._rebuilding = state, position, None
-        self.engine = Engine(state)
-        self.engine.use(*self._loaded)
+        self.engine = self.engine.successor(state)
 
     def finish_expiry(self) -> bool:
         """Switches to the state that was rebuilt meanwhile, if there is one."""
@@ -122,14 +121,14 @@ class Replica:
             self._model_error = None
             return False
         if activation.model is None:
-            self._use(None, Model({}))
+            self.engine.use(None, Model({}))
             return True
         if self._tried[0] == activation.model and time.monotonic() < self._tried[1] + _MODEL_RETRY_SECONDS:
             return False
         self._tried, self._model_error = (activation.model, time.monotonic()), None
         for name in filter(None, (activation.model, None if self.engine.model else activation.predecessor)):
             try:
-                self._use(name, self._shelf.load_model(name).served())
+                self.engine.use(name, self._shelf.load_model(name, to_serve=True))
             except FreshrecError as error:
                 log.error("%s", error)
                 self._model_error = self._model_error or str(error)
@@ -137,14 +136,10 @@ class Replica:
                 return True
         return False
 
-    def _use(self, name: str | None, model: Model) -> None:
-        self.engine.use(name, model)
-        self._loaded = name, model
-
     def status(self) -> WorkerStatus:
         state, unknown = self.state, self.state.confidences.unknown_types()
         metrics.EVENTS.set(state.log.held)
-        metrics.USERS.set(len(state.users) - state.users.forgotten)
+        metrics.USERS.set(users := len(state.users) - len(state.users.forgotten))
         metrics.EXPIRED.set(state.expired)
         metrics.show_experiments(state.experiments.report())
         trained = state.activation and state.activation.model and state.activation.report.get("time")
@@ -155,7 +150,7 @@ class Replica:
         return WorkerStatus(
             events=state.log.held,
             rejected=state.rejects.total,
-            users=len(state.users) - state.users.forgotten,
+            users=users,
             items=len(state.items),
             skipped=state.skipped,
             expired=state.expired,

@@ -48,9 +48,10 @@ class Shelf:
                     self._files.rm(path)
         return sound[-1]
 
-    def load_model(self, name: str) -> Model:
+    def load_model(self, name: str, to_serve: bool = False) -> Model:
         try:
-            return Model.decode(name, self._files.cat_file(self._model_path(name)))
+            with self._files.open(self._model_path(name)) as file:
+                return Model.read(name, file, to_serve)
         except OSError as error:
             raise Unavailable(f"cannot read model {name}: {error}") from error
 

@@ -87,9 +87,9 @@ def due_expiry(snapshot: Snapshot, config: RetentionConfig, time: int) -> Expiry
     expiry = Expiry(time, max(time - period, 0), config.events_per_user)
     events, users = kept(snapshot, expiry)
     dropped = len(events) - events.sum()
-    undated = len(events) > 0 and snapshot.events["arrived"][0] == 0
+    undated = len(events) > 0 and snapshot.events[:1]["arrived"][0] == 0
     is_overdue = time - snapshot.facts.expired_at > min(_DAY, period // 10)
     if dropped > _WORTH_REBUILDING * len(events):
         return expiry
-    lapsed = (~events & ~snapshot.dead).any() or sum(map(bool, snapshot.facts.users)) > users.sum()
+    lapsed = (~events & ~snapshot.dead).any() or len(snapshot.users) - len(snapshot.forgotten) > users.sum()
     return expiry if is_overdue and (lapsed or undated) else None

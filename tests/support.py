@@ -1,5 +1,6 @@
 """Small builders that tests share."""
 
+import io
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from recsys.config import EngineConfig
 from recsys.records.parsing import BatchBuilder
 from recsys.records.values import SECOND
 from recsys.state.state import State
+from recsys.training.model import Model
 
 T0 = 1_772_366_400  # 2026-03-01 12:00 UTC
 ARRIVAL = (T0 + 1000 * 86400) * SECOND
@@ -62,3 +64,8 @@ def patterned_events(count, seed=0):
             item = 10 * group + (first + step) % 10
             events.append({"user": f"v{seed}-{visit}", "item": f"p{item}", "time": T0 + 3600 * visit + step})
     return events
+
+
+def stored_and_read(model):
+    name, content = model.encode()
+    return Model.read(name, io.BytesIO(content))

@@ -77,7 +77,8 @@ class Library:
 
     def train(self) -> dict[str, Any]:
         state = self._state
-        pairs = state.log.pairs[state.confidences.of(np.arange(len(state.log.pairs)))[0] > 0]
+        numbers = state.log.pairs()
+        pairs = state.log.events.core[numbers[state.confidences.of(numbers)[0] > 0]]
         shape = len(state.users), len(state.items)
         matrix = csr_matrix((np.ones(len(pairs), np.float32), (pairs["user"], pairs["item"])), shape)
         with threadpool_limits(1, "blas"), warnings.catch_warnings(), np.errstate(all="ignore"):

@@ -97,8 +97,8 @@ class Listing:
         state = self._engine.state
         if self.user < 0 or self._query.kind in ("similar", "trending"):
             return set()
-        pairs = state.pairs_of[self.user]
-        return set(state.log.pairs["item"][pairs[state.confidences.of(pairs)[0] > 0]].tolist())
+        pairs = state.pairs_of(self.user)
+        return set(state.log.events["item"][pairs[state.confidences.of(pairs)[0] > 0]].tolist())
 
     def _rest(self, entries: list[Entry], label: int) -> Iterator[Entry]:
         """What no source proposed, the most chosen first."""

@@ -15,14 +15,16 @@ _RECENT_EVENTS = 2_000
 
 
 def own_of(state: State, users: Array, arms: Iterable[Arm]) -> list[Own]:
-    users, log, history = users.astype(np.int32), state.log, state.histories.of_user
-    disliked = _packed(*_disliked(users, state.pairs_of.rows, state.pairs_of.values, log.pairs))
+    users = users.astype(np.int32)
+    starts, events, items = state.histories.contacts(users)
+    is_disliked = np.flatnonzero(state.confidences.sums(events)["disliked"])
+    disliked = _packed(is_disliked.searchsorted(starts), items[is_disliked])
     until = {}
     for hiding, arm in {arm.hiding: arm for arm in arms}.items():
-        seconds = _hiding_seconds(state, arm)
-        until[hiding] = _packed(
-            *_until(users, history.rows, history.values, log.events, log.pairs, seconds, len(state.items))
-        )
+        starts, steps = state.histories.of_user.latest(users, _RECENT_EVENTS)
+        seconds = _hiding_seconds(state, arm)[state.log.events["type"][steps["event"]]]
+        pairs = state.confidences.sums(steps["event"].copy())
+        until[hiding] = _packed(*_until(starts, steps, pairs, seconds, len(state.items)))
     return [
         Own(each, {hiding: packed[b] for hiding, packed in until.items()}) for b, each in enumerate(disliked)
     ]
@@ -46,38 +48,20 @@ def _packed(starts: Array, values: Array) -> list[bytes]:
 
 
 @kernel
-def _disliked(users: Array, rows: Array, numbers: Array, pairs: Array) -> tuple[Array, Array]:
-    starts, items = np.zeros(len(users) + 1, np.int64), [np.int32(0)][:0]
-    for b, user in enumerate(users):
-        for number in numbers[rows[user].start : rows[user].start + rows[user].size]:
-            if pairs[number].disliked:
-                items.append(pairs[number].item)
-        starts[b + 1] = len(items)
-    return starts, np.array(items)
-
-
-@kernel
-def _until(
-    users: Array, rows: Array, steps: Array, events: Array, pairs: Array, seconds: Array, item_count: int
-) -> tuple[Array, Array]:
-    starts, found = np.zeros(len(users) + 1, np.int64), [np.int64(0)][:0]
+def _until(starts: Array, steps: Array, pairs: Array, seconds: Array, item_count: int) -> tuple[Array, Array]:
+    """`pairs` and `seconds` go with the steps."""
+    out_starts, found = np.zeros(len(starts), np.int64), [np.int64(0)][:0]
     latest = np.zeros(item_count, np.int64)
-    for b, user in enumerate(users):
-        end = rows[user].start + rows[user].size
-        recent = steps[max(rows[user].start, end - _RECENT_EVENTS) : end]
-        for step in recent:
-            event = events[step.event]
-            is_refunded = (
-                pairs[event.pair].purchases <= 0
-                and pairs[event.pair].added == 0
-                and pairs[event.pair].rated < 0
-            )
-            if seconds[event.type] and not is_refunded:
-                latest[step.other] = max(latest[step.other], min(step.second + seconds[event.type], FOREVER))
-        for step in recent:
-            if latest[step.other]:
-                found.append(np.int64(step.other))
-                found.append(latest[step.other])
-                latest[step.other] = 0
-        starts[b + 1] = len(found)
-    return starts, np.array(found)
+    for b in range(len(starts) - 1):
+        for k in range(starts[b], starts[b + 1]):
+            step, pair = steps[k], pairs[k]
+            is_refunded = pair.purchases <= 0 and pair.added == 0 and pair.rated < 0
+            if seconds[k] and not is_refunded:
+                latest[step.item] = max(latest[step.item], min(step.second + seconds[k], FOREVER))
+        for step in steps[starts[b] : starts[b + 1]]:
+            if latest[step.item]:
+                found.append(np.int64(step.item))
+                found.append(latest[step.item])
+                latest[step.item] = 0
+        out_starts[b + 1] = len(found)
+    return out_starts, np.array(found)

@@ -49,7 +49,7 @@ class Log:
         timed[events.events.unstated] = False
         timed[len(parts[0]) :][test.events.unstated if test else []] = False
         rows["time"][~timed] = rows["time"][timed].max() if timed.any() else _UNDATED
-        names = state.users.names, state.items.names, state.confidences.type_ids.names
+        names = state.users.names(), state.items.names, state.confidences.type_ids.names
         return cls(config, catalog, rows, timed, *names, described, len(rows) - len(parts[0]))
 
     def __len__(self) -> int:

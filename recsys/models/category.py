@@ -4,6 +4,7 @@ import numpy as np
 
 from recsys.kernel import Array, kernel
 from recsys.models.content import profiles
+from recsys.models.packed import packed
 from recsys.models.products import mix_rows
 from recsys.models.queries import Queries
 from recsys.models.scorer import SparseScorer
@@ -19,7 +20,6 @@ class Category(SparseScorer):
     """What is trending in the three categories that the query has most of."""
 
     def __init__(self) -> None:
-        self._leaders = np.zeros((0, _LEADERS), np.int32), np.zeros((0, _LEADERS), np.float32)
         self._version = (-1, 0)
 
     def spread(self, state: State, queries: Queries) -> Sparse:
@@ -28,7 +28,8 @@ class Category(SparseScorer):
         if index.version != self._version[0] or events > self._version[1] + age:
             self._row_of = np.cumsum(index.is_category, dtype=np.int32) - 1
             levels = state.trends.overall["slow"][0]
-            self._leaders = _leaders(np.flatnonzero(index.is_category), *index.by_term[:2], levels)
+            leaders = _leaders(np.flatnonzero(index.is_category), *index.by_term[:2], levels)
+            self._leaders = packed(*leaders, len(state.items))
             self._version = index.version, events
         starts, terms, weights = _favourites(*profiles(index, queries), index.is_category)
         return Sparse(*mix_rows(starts, self._row_of[terms], weights, *self._leaders, len(state.items)))

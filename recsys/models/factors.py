@@ -19,7 +19,7 @@ from recsys.state.state import State
 
 _FOLD_IN_STEPS = 12
 _AHEAD = 8
-_INDEXES = {False: "index", True: "similarity_index"}  # by whether the queries are single items
+INDEXES = {False: "index", True: "similarity_index"}  # by whether the queries are single items
 _SAMPLE = 200  # queries by which an index is tuned
 
 
@@ -34,7 +34,7 @@ class FactorScorer(ABC):
         self._exact: dict[bool, ExactIndex] = {}  # made when first needed
         self._indexes = {
             single: Index(arrays, name)
-            for single, name in _INDEXES.items()
+            for single, name in INDEXES.items()
             if name in arrays and arrays[f"{name}.size"] >= config.approximate_from
         }
 
@@ -56,14 +56,22 @@ class FactorScorer(ABC):
         vectors, items = self._vectors(state, queries)
         index = self._indexes.get(queries.of_single_items)
         wanted, allowed = n + np.diff(queries.blocked_starts), queries.allowed[: len(items)]
-        found = index.search(vectors, wanted, allowed, self.moved()) if index else None
-        top = _best_found(vectors, items, *found, queries, n) if found else None
-        # A filter can shut out everything near a query, and so leave its list short.
-        if top is None or vectors[top.items[:, -1] < 0].any():
+        if index is None:
             if (exact := self._exact.get(queries.of_single_items)) is None:
                 exact = self._exact[queries.of_single_items] = ExactIndex(items)
-            top = exact.search(vectors, queries, n)
-        return top
+            return exact.search(vectors, queries, n)
+        if found := index.search(vectors, wanted, allowed, self.moved()):
+            top = _best_found(vectors, items, *found, queries, n)
+            if not vectors[top.items[:, -1] < 0].any():  # or a filter has shut out everything near a query
+                return top
+        return _best_found(
+            vectors,
+            items,
+            np.zeros((len(vectors), 0), np.int32),
+            np.flatnonzero(allowed).astype(np.int32),
+            queries,
+            n,
+        )
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         vectors, of_items = self._vectors(state, queries)
@@ -131,8 +139,8 @@ def build_indexes(vectors: Array, queries: Array, similarity_vectors: Array) -> 
     """The arrays by which a FactorScorer searches a large catalogue. `queries` are typical users' vectors."""
     if not (np.isfinite(vectors).all() and np.isfinite(similarity_vectors).all()):
         return {}  # the run reports that it diverged
-    arrays = build_index(_INDEXES[False], vectors, _sample(queries))
-    return arrays | build_index(_INDEXES[True], similarity_vectors, _sample(similarity_vectors))
+    arrays = build_index(INDEXES[False], vectors, _sample(queries))
+    return arrays | build_index(INDEXES[True], similarity_vectors, _sample(similarity_vectors))
 
 
 def als_indexes(users: Array, items: Array, regularization: float) -> dict[str, Array]:
@@ -148,11 +156,16 @@ def _sample(vectors: Array) -> Array:
 def _best_found(vectors: Array, items: Array, found: Array, always: Array, queries: Queries, n: int) -> Top:
     """Exact scores decide among each query's `found` items and those that are `always` in the running."""
     rows = np.arange(len(vectors), dtype=np.int32)
-    scores = np.hstack([dots(vectors, rows, items, found), vectors @ items[always].T])
+    scores = np.hstack([dots(vectors, rows, items, found), _products(vectors, items, always)])
     numbers = np.hstack([found, np.broadcast_to(always, (len(found), len(always)))])
     kept = scores != 0
     starts = np.append(0, np.count_nonzero(kept, axis=1).cumsum())
     return top_of_sparse(Sparse(starts, numbers[kept], scores[kept]), queries, n)
+
+
+def _products(vectors: Array, items: Array, chosen: Array) -> Array:
+    """Picks out before multiplying or after, whichever moves less."""
+    return vectors @ items[chosen].T if 3 * len(chosen) < len(items) else (items @ vectors.T)[chosen].T
 
 
 def unit_rows(vectors: Array) -> Array:

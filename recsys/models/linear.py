@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from recsys.config import Config, Count, Positive
 from recsys.kernel import Array
+from recsys.models.packed import packed
 from recsys.models.products import mix_rows
 from recsys.models.queries import Queries
 from recsys.models.row_signals import row_signals
@@ -40,25 +41,23 @@ class Linear(SparseScorer):
     def __init__(self, config: LinearConfig, arrays: Mapping[str, Array]) -> None:
         self._config = config
         # The last row is empty, and stands for every other item.
-        self._items = np.pad(arrays["neighbours"], ((0, 1), (0, 0)), constant_values=-1)
-        self._values = np.pad(arrays["weights"], ((0, 1), (0, 0)))
+        neighbours = np.pad(arrays["neighbours"], ((0, 1), (0, 0)), constant_values=-1)
         self._row_of = np.full(arrays["items"].max(initial=0) + 1, len(arrays["items"]), np.int32)
         self._row_of[arrays["items"]] = np.arange(len(arrays["items"]))
+        self._weights = packed(neighbours, np.pad(arrays["weights"], ((0, 1), (0, 0))), len(self._row_of))
 
     def spread(self, state: State, queries: Queries) -> Sparse:
         weights = recency_weights(
             queries.starts, np.ones(len(queries.items)), self._config.decay, self._config.history
         )
         rows = self._rows(state, queries)
-        return Sparse(*mix_rows(queries.starts, rows, weights, self._items, self._values, len(state.items)))
+        return Sparse(*mix_rows(queries.starts, rows, weights, *self._weights, len(state.items)))
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         by_row = replace(queries, items=self._rows(state, queries))
-        signals = row_signals(
-            by_row, self._config.history, self._items, self._values, items, len(state.items)
-        )
+        signals = row_signals(by_row, self._config.history, self._weights, items, len(state.items))
         return {"score": self.score(state, queries, items)} | {name: signals[name] for name in _READINGS}
 
     def _rows(self, state: State, queries: Queries) -> Array:
-        self._row_of = grown(self._row_of, len(state.items), len(self._items) - 1)
+        self._row_of = grown(self._row_of, len(state.items), len(self._weights.cells) - 1)
         return self._row_of[queries.items]

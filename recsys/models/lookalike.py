@@ -56,10 +56,10 @@ class Lookalike(SparseScorer):
         config, timelines = self._config, state.histories.of_item
         query = queries.users, queries.starts, queries.items, queries.times
         limits = config.history, float(config.decay), config.latest, config.neighbours
-        starts, steps, votes = _nearest_visits(
-            *query, timelines.rows, timelines.values, len(state.log.events), *limits
+        starts, choices, votes = _nearest_visits(
+            *query, timelines.rows, timelines.values, state.log.events.core, *limits
         )
-        return starts, locate(state, steps), votes
+        return starts, locate(state, choices), votes
 
 
 @kernel
@@ -70,13 +70,13 @@ def _nearest_visits(
     times: Array,
     rows: Array,
     timelines: Array,
-    events: int,
+    log: Array,
     history: int,
     decay: float,
     latest: int,
     neighbours: int,
 ) -> tuple[Array, Array, Array]:
-    """For each query: a step of each nearest visit, and its vote."""
+    """For each query: a choice of each nearest visit, and its vote."""
     out_starts = np.zeros(len(users) + 1, np.int64)
     places, votes = np.empty(len(users) * neighbours, timelines.dtype), np.empty(len(users) * neighbours)
     room, slots = history * latest, 1
@@ -89,26 +89,28 @@ def _nearest_visits(
         np.empty(room, np.float32),
     )
     counted = np.empty(room, np.int32)  # the last query item that each visit was credited with
-    end = 0
+    visits, end = np.empty(latest, np.int64), 0
     for b in range(len(users)):
         table[:] = 0
         found, total, recency = 0, 0.0, 1.0
         for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
-            for back in range(1, min(rows[item].size, latest), 5):
+            for back in range(1, min(rows[item].size, latest) + 1, 16):
                 prefetch(timelines, rows[item].start + rows[item].size - back)
         for k in range(starts[b], min(starts[b + 1], starts[b] + history)):
             if k > starts[b] and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
                 recency *= _EARLIER_VISIT**0.5
             row = rows[items[k]]
-            weight = recency * np.log(1 + events / (row.size + 1))
+            weight = recency * np.log(1 + len(log) / (row.size + 1))
             total, recency = total + weight, recency * decay
             now = times[starts[b]] // SECOND >> _VISIT_BITS
-            for place in range(row.start + row.size - 1, row.start + max(row.size - latest, 0) - 1, -1):
-                step = timelines[place]
-                period = np.int64(step.second) >> _VISIT_BITS
-                if step.other == users[b] and period >= now - 1:
+            last, count = row.start + row.size - 1, min(row.size, latest)
+            for back in range(count):  # by itself, so that the cache misses overlap
+                event = log[np.uint32(timelines[last - back])]
+                visits[back] = np.int64(event.user) << 20 | event.time // SECOND >> _VISIT_BITS
+            for back in range(count):
+                key, place = visits[back], last - back
+                if key >> 20 == users[b] and key & 0xFFFFF >= now - 1:
                     continue
-                key = np.int64(step.other) << 20 | period
                 slot = (key * 0x2545F4914F6CDD1D >> 40) & (slots - 1)
                 while table[slot] and keys[table[slot] - 1] != key:
                     slot = (slot + 1) & (slots - 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from recsys.kernel import Array, kernel, prefetch
 from recsys.models.selection import Sparse
+from recsys.records.values import SECOND
 from recsys.state.graph import Graph
 from recsys.state.state import State
 
@@ -44,15 +45,16 @@ def along_histories(state: State, items: Array, window: Window, latest: int, fad
             *window,
             latest,
             fading / max(len(state.log.events), 1),
-            state.log.events,
+            state.log.events.core,
             len(state.items),
         )
     )
 
 
-def locate(state: State, steps: Array) -> Array:
-    """The places, in their users' histories, of steps of items' histories."""
-    return _locate(steps, state.histories.of_user.rows, state.histories.of_user.values, state.log.events)
+def locate(state: State, choices: Array) -> Array:
+    """The places of numbered choices in their users' histories."""
+    history = state.histories.of_user
+    return _locate(choices, history.rows, history.values, state.log.events.core)
 
 
 def around_places(state: State, starts: Array, places: Array, weights: Array, window: Window) -> Sparse:
@@ -127,14 +129,22 @@ def _through_users(
 
 
 @kernel
-def _locate(steps: Array, rows: Array, history: Array, log: Array) -> Array:
-    """For each step of an item's history: where it stands in its user's, and that history's start and end.
+def _locate(choices: Array, rows: Array, history: Array, log: Array) -> Array:
+    """For each: where it stands in its user's history, and that history's start and end.
 
     All the searches advance together, so that their cache misses overlap.
     """
-    places, widths = np.empty((len(steps), 3), np.int64), np.empty(len(steps), np.int64)
-    for k in range(len(steps)):
-        row = rows[steps[k].other]
+    size = len(choices)
+    places, widths, seconds = (
+        np.empty((size, 3), np.int64),
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+    )
+    for k in range(size):
+        widths[k], seconds[k] = log[choices[k]].user, log[choices[k]].time // SECOND
+        prefetch(rows, widths[k])
+    for k in range(size):
+        row = rows[widths[k]]
         places[k, 0], places[k, 1], places[k, 2], widths[k] = (
             row.start,
             row.start,
@@ -144,13 +154,13 @@ def _locate(steps: Array, rows: Array, history: Array, log: Array) -> Array:
     searching = True
     while searching:
         searching = False
-        for k in range(len(steps)):
+        for k in range(size):
             half = widths[k] // 2
-            places[k, 0] += half * (history[places[k, 0] + half].second < steps[k].second)
+            places[k, 0] += half * (history[places[k, 0] + half].second < seconds[k])
             widths[k] -= half
             searching |= half > 0
-    for k in range(len(steps)):
-        low, high, event = places[k, 0], places[k, 2] - 1, steps[k].event
+    for k in range(size):
+        low, high, event = places[k, 0], places[k, 2] - 1, choices[k]
         while history[low].event != event and low < places[k, 0] + _NEARBY:
             low += 1
         while history[low].event != event:  # a bot, or a file with no times, has thousands in one second
@@ -191,7 +201,7 @@ def _add_windows(
                 step = history[np.uint64(place + direction * (distance + 1))]
                 if abs(step.second - second) > max_gap:
                     break
-                second, item = np.int64(step.second), np.uint32(step.other)
+                second, item = np.int64(step.second), np.uint32(step.item)
                 touched[np.uint32(found)] = item
                 found += sums[item] == 0
                 sums[item] += weights[k] * (after[distance] if direction > 0 else before[distance])
@@ -220,7 +230,7 @@ def _along_histories(
         row = item_rows[items[b]]
         places = timelines[row.start + max(row.size - latest, 0) : row.start + row.size]
         for k in range(len(places)):
-            weights[k] = np.exp2(fading * (places[k].event - len(log)))
+            weights[k] = np.exp2(fading * (places[k] - len(log)))
         weights[: len(places)] /= weights[: len(places)].sum() + _PRIOR
         found = _add_windows(
             _locate(places, user_rows, histories, log),
@@ -259,26 +269,28 @@ def _around_places(
 
 @kernel
 def mix_rows(
-    starts: Array, items: Array, weights: Array, row_items: Array, row_scores: Array, item_count: int
+    starts: Array, items: Array, weights: Array, cells: Array, scales: Array, bits: int, item_count: int
 ) -> tuple[Array, Array, Array]:
-    """For each query, the weighted sum of its items' cached rows."""
-    width = row_items.shape[1]
+    """For each query, the weighted sum of its items' `Packed` rows."""
+    width, mask = cells.shape[1], (1 << bits) - 1
     sums, touched = _scratch(item_count)
     out_starts, out_items, out_values = _output(len(starts) - 1)
     for b in range(len(starts) - 1):
         found = 0
         for k in range(starts[b], starts[b + 1]):
             if weights[k] > 0:
-                row, weight, following = np.uint32(items[k]), weights[k], items[min(k + 2, len(items) - 1)]
+                row, following = np.uint32(items[k]), items[min(k + 2, len(items) - 1)]
+                weight = weights[k] * scales[row]
+                prefetch(scales, following)
                 for place in range(0, width, 16):
-                    prefetch(row_items, following * width + place)
-                    prefetch(row_scores, following * width + place)
+                    prefetch(cells, following * width + place)
                 for place in range(width):
-                    if row_items[row, place] < 0:
+                    cell = cells[row, place]
+                    if not cell:
                         break
-                    other = np.uint32(row_items[row, place])
+                    other = np.uint32((cell & mask) - 1)
                     total = sums[other]
-                    touched[np.uint32(found)], sums[other] = other, total + weight * row_scores[row, place]
+                    touched[np.uint32(found)], sums[other] = other, total + weight * (cell >> bits)
                     found += total == 0
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
     return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]

@@ -64,17 +64,17 @@ def user_queries(
     users = users.astype(np.int32)
     basket = np.zeros(0, np.int32) if basket is None else basket[::-1].astype(np.int32)
     log, history = state.log, state.histories.of_user
-    starts, items, pairs, times = _recent_items(
-        users, basket, state.clock, log.events, history.rows, history.values, len(state.items)
+    starts, items, events, times = _recent_items(
+        users, basket, state.clock, log.events.core, history.rows, history.values, len(state.items)
     )
-    counts, likings = np.ones(len(pairs)), np.ones(len(pairs))
-    counts[pairs >= 0], likings[pairs >= 0] = state.confidences.of(pairs[pairs >= 0])
+    counts, likings = np.ones(len(events)), np.ones(len(events))
+    counts[events >= 0], likings[events >= 0] = state.confidences.of(events[events >= 0])
     if not counts.all():  # refunded or disliked since
         held = counts > 0
         starts = np.concatenate([[0], np.cumsum(held)])[starts]
         items, counts, likings, times = items[held], counts[held], likings[held], times[held]
-    owners, pairs = _all_pairs(users, state.pairs_of.rows, state.pairs_of.values)
-    blocked = _blocked(len(users), basket, owners, pairs, state.confidences.of(pairs)[0], log.pairs)
+    owners, events, met = state.histories.contacts(users)
+    blocked = _blocked(basket, owners, met, state.confidences.of(events)[0], state.confidences.sums(events))
     segments = np.full(len(users), -1, np.int32)
     segments[users >= 0] = state.catalog.segment_of[users[users >= 0]]
     return Queries(users, segments, starts, items, counts, likings, times, *blocked, allowed, tolerance)
@@ -88,54 +88,40 @@ def _recent_items(
     for user in users:
         room += min(rows[user].size, MAX_QUERY_EVENTS) if user >= 0 else 0
     starts = np.zeros(len(users) + 1, np.int64)
-    items, pairs, times = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int64)
+    items, numbers, times = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int64)
     taken = np.zeros(item_count, np.bool_)
     end = 0
     for b in range(len(users)):
         for item in basket:
             if not taken[item]:
-                taken[item], items[end], pairs[end], times[end] = True, item, -1, clock
+                taken[item], items[end], numbers[end], times[end] = True, item, -1, clock
                 end += 1
         if users[b] >= 0:
             row = rows[users[b]]
             for back in range(min(row.size, MAX_QUERY_EVENTS)):
-                event = events[history[row.start + row.size - 1 - back].event]
-                if not taken[event.item]:
-                    taken[event.item] = True
-                    items[end], pairs[end], times[end] = event.item, event.pair, event.time
+                step = history[row.start + row.size - 1 - back]
+                if not taken[step.item]:
+                    taken[step.item] = True
+                    items[end], numbers[end], times[end] = step.item, step.event, events[step.event].time
                     end += 1
         starts[b + 1] = end
         for place in range(starts[b], end):
             taken[items[place]] = False
-    return starts, items[:end], pairs[:end], times[:end]
+    return starts, items[:end], numbers[:end], times[:end]
 
 
 @kernel
-def _all_pairs(users: Array, rows: Array, values: Array) -> tuple[Array, Array]:
-    starts = np.zeros(len(users) + 1, np.int64)
-    for b in range(len(users)):
-        starts[b + 1] = starts[b] + (rows[users[b]].size if users[b] >= 0 else 0)
-    pairs = np.empty(starts[-1], np.int32)
-    for b in range(len(users)):
-        for k in range(starts[b + 1] - starts[b]):
-            pairs[starts[b] + k] = values[rows[users[b]].start + k]
-    return starts, pairs
-
-
-@kernel
-def _blocked(
-    size: int, basket: Array, pair_starts: Array, numbers: Array, counts: Array, pairs: Array
-) -> tuple[Array, Array]:
-    starts = np.zeros(size + 1, np.int64)
-    items = np.empty(len(numbers) + size * len(basket), np.int32)
+def _blocked(basket: Array, owners: Array, met: Array, counts: Array, pairs: Array) -> tuple[Array, Array]:
+    starts = np.zeros(len(owners), np.int64)
+    items = np.empty(len(met) + (len(owners) - 1) * len(basket), np.int32)
     end = 0
-    for b in range(size):
+    for b in range(len(owners) - 1):
         for item in basket:
             items[end] = item
             end += 1
-        for k in range(pair_starts[b], pair_starts[b + 1]):
-            if counts[k] > 0 or pairs[numbers[k]].disliked:
-                items[end] = pairs[numbers[k]].item
+        for k in range(owners[b], owners[b + 1]):
+            if counts[k] > 0 or pairs[k].disliked:
+                items[end] = met[k]
                 end += 1
         starts[b + 1] = end
     return starts, items[:end]

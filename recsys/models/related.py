@@ -40,8 +40,8 @@ class Related(RowScorer):
         graph, config = self.graph(state), self._weighting
         starts, ones = np.arange(len(items) + 1), np.ones(len(items))
         rows = through_users(graph, starts, items, ones, len(state.items), config.user_damping)
-        if len(state.users) >= len(self._powers):
-            self._powers = np.arange(2.0 * len(state.users) + 1) ** config.candidate_exponent
+        if graph.most_users >= len(self._powers):
+            self._powers = np.arange(2.0 * graph.most_users + 1) ** config.candidate_exponent
         query_parts = graph.diagonal[items].astype(float) ** config.query_exponent
         _normalise(*rows, query_parts, graph.diagonal, self._powers, float(config.shrinkage))
         return rows

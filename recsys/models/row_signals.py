@@ -3,6 +3,7 @@
 import numpy as np
 
 from recsys.kernel import Array, kernel, prefetch
+from recsys.models.packed import Packed
 from recsys.models.queries import VISIT_GAP_SECONDS, Queries
 from recsys.models.scorer import Signals
 from recsys.records.values import SECOND
@@ -10,13 +11,9 @@ from recsys.records.values import SECOND
 _NAMES = ("last", "fast", "medium", "slow", "visit", "visit squares", "most")
 
 
-def row_signals(
-    queries: Queries, history: int, row_items: Array, row_values: Array, wanted: Array, item_count: int
-) -> Signals:
+def row_signals(queries: Queries, history: int, rows: Packed, wanted: Array, item_count: int) -> Signals:
     query = queries.starts, queries.items, queries.likings, queries.times
-    return dict(
-        zip(_NAMES, _read_rows(*query, history, row_items, row_values, wanted, item_count), strict=True)
-    )
+    return dict(zip(_NAMES, _read_rows(*query, history, *rows, wanted, item_count), strict=True))
 
 
 @kernel
@@ -26,16 +23,17 @@ def _read_rows(
     likings: Array,
     times: Array,
     history: int,
-    row_items: Array,
-    row_values: Array,
+    cells: Array,
+    scales: Array,
+    bits: int,
     wanted: Array,
     item_count: int,
 ) -> Array:
-    (size, width), length = wanted.shape, row_items.shape[1]
+    (size, width), length, mask = wanted.shape, cells.shape[1], (1 << bits) - 1
     signals = np.empty((7, size, width), np.float32)
     places = np.zeros(item_count + 1, np.uint16)  # place 0 takes whatever is not wanted, which saves a branch
     sums = np.empty((width + 1, 8), np.float32)
-    hits, values = np.empty(length + 1, np.uint16), np.empty(length + 1, np.float32)
+    hits, values = np.empty(length + 1, np.uint16), np.empty(length + 1, np.int32)
     for b in range(size):
         for place in range(width):
             places[wanted[b, place] + 1] = place + 1
@@ -51,14 +49,13 @@ def _read_rows(
             now, fading = np.float32(visit), np.float32(0.99**age * likings[k])
             found, row, following = 0, np.uint32(items[k]), items[min(k + 2, len(items) - 1)]
             for column in range(0, length, 16):
-                prefetch(row_items, following * length + column)
-                prefetch(row_values, following * length + column)
+                prefetch(cells, following * length + column)
             for column in range(length):
-                place = places[np.uint32(row_items[row, column] + 1)]
-                hits[np.uint32(found)], values[np.uint32(found)] = place, row_values[row, column]
+                place = places[np.uint32(cells[row, column] & mask)]
+                hits[np.uint32(found)], values[np.uint32(found)] = place, cells[row, column]
                 found += place != 0
             for hit in range(found):
-                place, value = hits[hit], values[hit]
+                place, value = hits[hit], np.float32(values[hit] >> bits) * scales[row]
                 sums[place, 0] += last * value
                 sums[place, 1] += fast * value
                 sums[place, 2] += medium * value

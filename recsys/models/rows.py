@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from recsys.config import Config, Count
 from recsys.kernel import Array, kernel
+from recsys.models.packed import Packed, item_bits, packed
 from recsys.models.products import mix_rows
 from recsys.models.queries import Queries, item_queries
 from recsys.models.row_signals import row_signals
@@ -30,8 +31,7 @@ class RowsConfig(Config, frozen=True, kw_only=True):
 class RowScorer(SparseScorer):
     def __init__(self, config: RowsConfig) -> None:
         self._config = config
-        self._items = np.zeros((0, config.neighbours), np.int32)
-        self._values = np.zeros((0, config.neighbours), np.float32)
+        self._cached = Packed(np.zeros((0, config.neighbours), np.int32), np.zeros(0, np.float32), 0)
         self._versions = np.zeros(0, _VERSION)
         self._erasures = 0
 
@@ -51,17 +51,19 @@ class RowScorer(SparseScorer):
     def spread(self, state: State, queries: Queries) -> Sparse:
         weights = recency_weights(queries.starts, queries.likings, self._config.decay, self._config.history)
         self._refresh(state, queries.items[weights > 0], queries.tolerance)
-        cached = self._items, self._values
-        return Sparse(*mix_rows(queries.starts, queries.items, weights, *cached, len(state.items)))
+        return Sparse(*mix_rows(queries.starts, queries.items, weights, *self._cached, len(state.items)))
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         self._scores(state, queries)  # brings the rows up to date
-        return row_signals(queries, self._config.history, self._items, self._values, items, len(state.items))
+        return row_signals(queries, self._config.history, self._cached, items, len(state.items))
 
     def _refresh(self, state: State, items: Array, tolerance: float | None) -> None:
         size = len(state.items)
-        if size > len(self._versions):
-            self._items, self._values = grown(self._items, size, -1), grown(self._values, size)
+        cells, scales, bits = self._cached
+        if size > len(self._versions) or item_bits(size) != bits:
+            if item_bits(size) != bits:  # the catalogue has doubled
+                self._versions[:] = 0
+            self._cached = Packed(grown(cells, size), grown(scales, size), item_bits(size))
             self._versions = grown(self._versions, size)
         if state.erasures != self._erasures:  # no row may go on showing what an erased user did
             self._erasures = state.erasures
@@ -72,7 +74,7 @@ class RowScorer(SparseScorer):
             chunk = stale[start : start + _ROWS_AT_ONCE]
             everything = item_queries(state, chunk, np.ones(size, np.bool_))
             top = top_of_sparse(self.rows(state, chunk), everything, self._config.neighbours)
-            self._items[chunk], self._values[chunk] = top
+            self._cached.cells[chunk], self._cached.scales[chunk], _ = packed(*top, size)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The two towers as workers run them: exported weights and NumPy, with no TensorFlow."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Annotated, Literal
 from zlib import crc32
@@ -13,7 +13,7 @@ from scipy.special import expit
 from recsys.config import Count, Positive
 from recsys.kernel import Array
 from recsys.models.biased import known_or_last, user_rows
-from recsys.models.factors import FactorConfig, FactorScorer
+from recsys.models.factors import INDEXES, FactorConfig, FactorScorer
 from recsys.models.queries import Queries
 from recsys.models.selection import Top, top_of_dense
 from recsys.models.towers_inputs import history_bags, term_bags
@@ -23,6 +23,7 @@ from recsys.state.catalog import Attributes, Catalog
 from recsys.state.state import State
 
 _Width = Annotated[int, Meta(ge=1, le=512)]
+_OF_ITEMS = ("inputs", "vectors", "content")
 _BLOCK = 8_192  # items through the tower at once
 
 
@@ -74,9 +75,9 @@ def encode_items(tower: Tower, ids: Array, described: Array) -> tuple[Array, Arr
     return np.concatenate(vectors), np.concatenate(content)
 
 
-def digests(attributes: Attributes, count: int) -> Array:
+def digests(attributes: Attributes, items: Iterable[int]) -> Array:
     """By which a worker finds the items that were described anew while the model was training."""
-    return np.array([crc32(attributes.encoded.get(item, b"")) for item in range(count)], np.uint32)
+    return np.array([crc32(attributes.encoded.get(item, b"")) for item in items], np.uint32)
 
 
 class Towers(FactorScorer):
@@ -90,7 +91,12 @@ class Towers(FactorScorer):
 
     def __init__(self, config: TowersConfig, arrays: Mapping[str, Array]) -> None:
         super().__init__(config, arrays)
-        self._arrays = arrays
+        self._arrays = {
+            name: held for name, held in arrays.items() if name not in (*_OF_ITEMS, *INDEXES.values())
+        }
+        self._inputs, self._whole, self._content = (arrays[name].copy() for name in _OF_ITEMS)
+        self._digests = arrays["digests"].copy()  # of the attributes that those stand for
+        self._moved = np.zeros(0, np.int32)
         self._user_tower, self._item_tower = Tower(arrays, "user"), Tower(arrays, "item")
         self._item_terms = Vocabulary.decode(arrays["item_vocabulary"])
         user_terms = Vocabulary.decode(arrays["user_vocabulary"])
@@ -156,20 +162,16 @@ class Towers(FactorScorer):
         """Brings the items' vectors up to date with the catalogue."""
         catalog, count = state.catalog, len(state.items)
         if catalog is not self._catalog:
-            self._catalog, self._exact = catalog, {}
-            self._inputs, self._whole, self._content = (
-                self._arrays[name].copy() for name in ("inputs", "vectors", "content")
-            )
-            self._moved = np.zeros(0, np.int32)
-            trained, now = self._arrays["digests"][:count], digests(catalog.items, count)
-            now[: len(trained)] ^= trained
+            self._catalog = catalog
+            known, now = self._digests[:count], digests(catalog.items, range(count))
+            now[: len(known)] ^= known
             changed = now.nonzero()[0].tolist()
         else:
             changed = catalog.changed[self._changes_read :]
         self._changes_read: int = len(catalog.changed)
         if count > len(self._inputs):
-            self._inputs, self._whole, self._content = (
-                grown(array, count) for array in (self._inputs, self._whole, self._content)
+            self._inputs, self._whole, self._content, self._digests = (
+                grown(array, count) for array in (self._inputs, self._whole, self._content, self._digests)
             )
         if len(changed):
             self._encode(catalog.items, np.unique(changed).astype(np.int32))
@@ -184,6 +186,7 @@ class Towers(FactorScorer):
         moved = trained & (np.abs(vectors - self._whole[items]).max(axis=1) > 1e-4)
         self._moved = np.union1d(self._moved, items[moved])
         self._inputs[items], self._whole[items], self._content[items] = ids + described, vectors, content
+        self._digests[items] = digests(attributes, items.tolist())
         self._exact = {single: index for single, index in self._exact.items() if items[-1] < index.size}
         for single, index in self._exact.items():
             index.update(items, content if single else vectors)

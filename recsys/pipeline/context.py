@@ -29,7 +29,7 @@ _DECAY = 0.7
 def context_signals(state: State, queries: Queries, items: Array) -> Signals:
     timelines, histories = state.histories.of_item, state.histories.of_user
     query = queries.users, queries.starts, queries.items, queries.likings, queries.times
-    now = state.clock, len(state.log.events)
+    now = state.clock, state.log.events.core
     planes = _describe(
         *query,
         timelines.rows,
@@ -73,12 +73,12 @@ def _describe(
     histories: Array,
     ratings: Array,
     clock: int,
-    events: int,
+    log: Array,
     wanted: Array,
 ) -> Array:
     """NaN stands for what is not known."""
     out = np.full((18, *wanted.shape), np.nan, np.float32)
-    second = clock // SECOND
+    second, events = clock // SECOND, len(log)
     for b in range(len(wanted)):
         first, length = starts[b], starts[b + 1] - starts[b]
         popularity = born = weights = 0.0
@@ -86,7 +86,7 @@ def _describe(
             row, weight = item_rows[items[first + age]], _DECAY**age
             if row.size:
                 popularity += weight * np.log(row.size + 1.0)
-                born += weight * np.log(events - timelines[row.start].event + 1.0)
+                born += weight * np.log(events - timelines[row.start] + 1.0)
                 weights += weight
         usual_size, usual_age = np.exp(popularity / weights), np.exp(born / weights)
         last_size = item_rows[items[first]].size + 1.0 if length else np.nan
@@ -95,6 +95,11 @@ def _describe(
             prefetch(timelines, item_rows[item].start)
             prefetch(timelines, item_rows[item].start + item_rows[item].size - 1)
             prefetch(ratings, 2 * item)
+        for item in wanted[b]:
+            row = item_rows[item]
+            if row.size:
+                prefetch(log, timelines[row.start])
+                prefetch(log, timelines[row.start + row.size - 1])
         for place in range(wanted.shape[1]):
             item = wanted[b, place]
             row = item_rows[item]
@@ -102,10 +107,10 @@ def _describe(
             out[8, b, place] = max((row.size + 1) / last_size, last_size / (row.size + 1)) - 1
             if row.size:
                 oldest, latest = timelines[row.start], timelines[row.start + row.size - 1]
-                out[1, b, place], out[2, b, place] = second - oldest.second, events - oldest.event
-                out[3, b, place], out[4, b, place] = second - latest.second, events - latest.event
+                out[1, b, place], out[2, b, place] = second - log[oldest].time // SECOND, events - oldest
+                out[3, b, place], out[4, b, place] = second - log[latest].time // SECOND, events - latest
                 out[5, b, place] = ratings[item, 0] / ratings[item, 1]
-                out[7, b, place] = (events - oldest.event) / usual_age
+                out[7, b, place] = (events - oldest) / usual_age
         visit = min(length, 1)
         while (
             visit < length and times[first + visit - 1] - times[first + visit] <= VISIT_GAP_SECONDS * SECOND

@@ -10,7 +10,7 @@ from recsys.records.attributes import TooManyAttributes
 from recsys.records.entries import Batch, Change, Reject
 from recsys.records.values import SECOND
 from recsys.state.admission import CLOCK_SLACK, admitted
-from recsys.state.log import EVENT, EVENT_ID
+from recsys.state.events import EVENT, EVENT_ID
 
 if TYPE_CHECKING:
     from recsys.state.state import State

@@ -7,6 +7,7 @@ from recsys.kernel import Array, kernel, prefetch
 
 _ROW = np.dtype([("start", "u4"), ("size", "i4"), ("room", "i4"), ("adding", "i4")], align=True)
 _AHEAD = 16
+_LOOSE = 1.25  # times the values held
 
 
 def grown(array: Array, size: int, fill: float = 0) -> Array:
@@ -26,22 +27,31 @@ class Ragged:
     def __init__(self, dtype: DTypeLike = np.int32) -> None:
         self.rows = np.zeros(0, _ROW)
         self.values = np.zeros(0, dtype)
-        self._used = 0
+        self._used = self._checked = 0
 
     def __getitem__(self, row: int) -> Array:
         start = self.rows["start"][row]
         return self.values[start : start + self.rows["size"][row]]
 
     def reserve(self, rows: int) -> None:
-        self.rows = grown(self.rows, rows)
+        if rows > len(self.rows):  # copying rows that were never used would make their pages take memory
+            self.rows = grown(self.rows, rows) if self._used else np.zeros(rows * 3 // 2, _ROW)
 
     def expect(self, rows: Array) -> None:
         """Lays an empty one out for values in those rows, so that adding them moves nothing."""
-        sizes = np.bincount(rows, minlength=len(self.rows))
-        self.rows["room"] = rooms = sizes + sizes // 8
-        self.rows["start"] = rooms.cumsum() - rooms
-        self._used = int(rooms.sum())
-        self.values = np.zeros(self._used * 3 // 2, self.values.dtype)  # untouched pages take no memory
+        self.rows["room"] = _snug(np.bincount(rows, minlength=len(self.rows)))
+        self._compact(0)
+
+    def tighten(self) -> None:
+        """Gives back the room that growing in bulk has left, if there is much. It copies every value."""
+        if self._used != self._checked and self._used > _LOOSE * self.rows["size"].sum():
+            self.rows["room"] = _snug(self.rows["size"])
+            self._compact(0)
+        self._checked = self._used
+
+    def latest(self, rows: Array, most: int) -> tuple[Array, Array]:
+        """The last values of each row, end to end, and where each row's start. Row -1 is empty."""
+        return _latest(self.rows, self.values, rows, most)
 
     def append(self, rows: Array, values: Array) -> tuple[Array, Array]:
         """Appends each value to its row. Returns the distinct rows, and how many values each got."""
@@ -52,10 +62,27 @@ class Ragged:
         return distinct, added
 
     def _compact(self, needed: int) -> None:
-        """Moves to a larger array, closing the holes that rows left when they outgrew their room."""
-        values = np.zeros((int(self.rows["room"].sum()) + needed) * 3 // 2, self.values.dtype)
+        """Moves to a new array, closing the holes that rows left when they outgrew their room."""
+        size = (int(self.rows["room"].sum()) + needed) * 3 // 2  # untouched pages take no memory
+        values = np.zeros(size, self.values.dtype)
         self._used = _pack(self.rows, self.values, values)
         self.values = values
+
+
+def _snug(sizes: Array) -> Array:
+    return sizes + sizes // 8
+
+
+@kernel
+def _latest(table: Array, data: Array, rows: Array, most: int) -> tuple[Array, Array]:
+    starts = np.zeros(len(rows) + 1, np.int64)
+    for k, row in enumerate(rows):
+        starts[k + 1] = starts[k] + (min(table[row].size, most) if row >= 0 else 0)
+    values = np.empty(starts[-1], data.dtype)
+    for k, row in enumerate(rows):
+        for place in range(starts[k], starts[k + 1]):
+            values[place] = data[table[row].start + table[row].size + place - starts[k + 1]]
+    return starts, values
 
 
 @kernel

@@ -1,7 +1,8 @@
 """What is held, as the records that would put it there again."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from recsys.kernel import Array
 from recsys.records.lists import short_score
 from recsys.records.values import iso
-from recsys.state.log import EVENT_ID
+from recsys.state.events import EVENT_ID
 from recsys.state.notes import Notes
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
+from recsys.state.users import name_of
 
 Record = dict[str, Any]
 _PAGE_RECORDS, _PAGE_BYTES = 5_000, 1024 * 1024
@@ -35,11 +37,11 @@ def user_profile(state: State, name: str) -> Record | None:
     }
     if user < 0:
         return profile if aliases or served else None
-    events = state.log.events[state.histories.all_of_user(state.log.events, user)]
-    names = state.users.names, state.items.names, state.confidences.type_ids.names
-    pairs = state.pairs_of[user]
+    events = state.log.events[state.histories.all_of_user(state.log.events.core, user)]
+    names = state.users.name, state.items.names, state.confidences.type_ids.names
+    pairs = state.pairs_of(user)
     counts, _ = state.confidences.of(pairs)
-    columns = state.log.pairs["item"][pairs], counts.tolist(), state.confidences.confidence(counts).tolist()
+    columns = state.log.events["item"][pairs], counts.tolist(), state.confidences.confidence(counts).tolist()
     return profile | {
         "attributes": state.catalog.users[user],
         "events": list(_events(events, events["time"], *names, state.notes)),
@@ -53,10 +55,10 @@ def user_profile(state: State, name: str) -> Record | None:
 
 def latest_events(state: State, n: int) -> list[Record]:
     """The latest to arrive first, each with its item's title."""
-    events, names = state.log.events[::-1][: 20 * n], state.users.names
-    events = events[[bool(names[user]) for user in events["user"].tolist()]][:n]
+    events, name = state.log.events[: -20 * n - 1 : -1], state.users.name
+    events = events[[bool(name(user)) for user in events["user"].tolist()]][:n]
     records = _events(
-        events, events["time"], names, state.items.names, state.confidences.type_ids.names, state.notes
+        events, events["time"], name, state.items.names, state.confidences.type_ids.names, state.notes
     )
     return [
         each | {"title": state.catalog.items[item].get("title")}
@@ -66,19 +68,25 @@ def latest_events(state: State, n: int) -> list[Record]:
 
 def export_pages(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
     """JSON Lines of bounded size, each with the name of the part that it belongs to."""
-    facts, events, _, note_ends, _ = snapshot.clean()
-    notes = Notes(facts.note_text, note_ends)
+    clean = snapshot.clean()
+    facts, events, user_name, notes = (
+        clean.facts,
+        clean.events,
+        partial(name_of, clean.users),
+        Notes(clean.notes),
+    )
     parts: dict[str, Iterable[Record]] = {
         "erased": ({"erased": digest.hex(), "time": iso(time)} for digest, time in facts.erased.items()),
         "merges": ({"merge": guest, "into": account} for guest, account in facts.aliases.items()),
-        "items": _described("item", facts.items, facts.item_attributes),
-        "users": _described("user", facts.users, facts.user_attributes),
+        "items": _described("item", facts.items.__getitem__, facts.item_attributes),
+        "users": _described("user", user_name, facts.user_attributes),
         "events": (
             record
-            for page in np.split(events, range(_PAGE_RECORDS, len(events), _PAGE_RECORDS))
+            for first in range(0, len(events), _PAGE_RECORDS)
+            for page in [events[first : first + _PAGE_RECORDS]]
             # A stamp is the time by which a retry is known, and tells apart events that stated none.
             for times in [np.where(page["basis"] == EVENT_ID, page["time"], page["stamp"])]
-            for record in _events(page, times, facts.users, facts.items, facts.types, notes)
+            for record in _events(page, times, user_name, facts.items, facts.types, notes)
         ),
         "served": (
             {"user": user, "arm": arm, "lists": each[0]}
@@ -104,16 +112,26 @@ def _page(lines: Iterator[bytes]) -> bytes:
     return bytes(page)
 
 
-def _described(subject: str, names: list[str], attributes: dict[int, bytes]) -> Iterator[Record]:
-    return ({subject: names[number], **msgspec.json.decode(each)} for number, each in attributes.items())
+def _described(subject: str, name: Callable[[int], str], attributes: dict[int, bytes]) -> Iterator[Record]:
+    return ({subject: name(number), **msgspec.json.decode(each)} for number, each in attributes.items())
 
 
 def _events(
-    events: Array, times: Array, users: list[str], items: list[str], types: list[str], notes: Notes
+    events: Array,
+    times: Array,
+    user_name: Callable[[int], str],
+    items: list[str],
+    types: list[str],
+    notes: Notes,
 ) -> Iterator[Record]:
     columns = (events[name].tolist() for name in ("user", "item", "type", "rating", "note"))
     for time, user, item, kind, rating, note in zip(times.tolist(), *columns, strict=True):
-        record: Record = {"user": users[user], "item": items[item], "type": types[kind], "time": iso(time)}
+        record: Record = {
+            "user": user_name(user),
+            "item": items[item],
+            "type": types[kind],
+            "time": iso(time),
+        }
         if not math.isnan(rating):
             record["rating"] = short_score(rating)
         if note >= 0:

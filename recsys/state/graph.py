@@ -21,11 +21,12 @@ class Graph:
         self._log = log
         self._max_items = max_items
         self._by_recency = by_recency
-        self._wanted = np.zeros(0, np.bool_)  # by pair: in U but for the cap
+        self._wanted = np.zeros(0, np.uint8)  # a bit for each pair: in U but for the cap
         self._wanted_count = np.zeros(0, np.int32)  # by user
         self.items_of = Ragged()
         self.users_of = Ragged()
         self.diagonal = np.zeros(0, np.int64)
+        self.most_users = 0  # that any item has ever had
         self.row_sums = np.zeros(0, np.int64)
         self.changes = np.zeros(0, np.int64)  # by item: how many counts in its row have ever moved
 
@@ -39,13 +40,13 @@ class Graph:
 
     def update(self, pairs: Array, wanted: Array, marked: Array) -> None:
         """Puts each pair in U or takes it out, and marks the items whose rows moved."""
-        self._wanted = grown(self._wanted, len(self._log.pairs))
+        self._wanted = grown(self._wanted, len(self._log.events) // 8 + 1)
         joining, leaving, capped = _sort_out(
-            self._log.pairs, pairs, wanted, self._wanted, self._wanted_count, self._max_items
+            self._log.events.core, pairs, wanted, self._wanted, self._wanted_count, self._max_items
         )
         self._move(joining, leaving, marked)
         if len(capped):
-            owners = self._log.pairs["user"][capped]
+            owners = self._log.events["user"][capped]
             for user in np.unique(owners):
                 self._keep_most_recent(int(user), capped[owners == user], marked)
 
@@ -53,15 +54,17 @@ class Graph:
         items = self.items_of[user]
         members = self._log.find_pairs(np.full(len(items), user, np.int32), items)
         # Only a member's leaving can bring back an older pair, so only that looks at the whole history.
-        contenders = (
-            np.append(members, _less(np.unique(touched), members)) if self._wanted[members].all() else None
-        )
+        none_leaves = self._are_wanted(members).all()
+        contenders = np.append(members, _less(np.unique(touched), members)) if none_leaves else None
         ordered = self._by_recency(user, contenders)
-        kept = ordered[self._wanted[ordered]][: self._max_items]
+        kept = ordered[self._are_wanted(ordered)][: self._max_items]
         self._move(_less(kept, members), _less(members, kept), marked)
 
+    def _are_wanted(self, pairs: Array) -> Array:
+        return (self._wanted[pairs >> 3] >> (pairs & 7) & 1).astype(np.bool_)
+
     def _move(self, joining: Array, leaving: Array, marked: Array) -> None:
-        pairs, by_user, by_item = self._log.pairs, self.items_of, self.users_of
+        pairs, by_user, by_item = self._log.events.core, self.items_of, self.users_of
         sums = (self.diagonal, self.row_sums, self.changes, marked)
         if len(leaving):
             _leave(pairs, leaving, by_user.rows, by_user.values, by_item.rows, by_item.values, *sums)
@@ -70,6 +73,7 @@ class Graph:
             by_item.append(items, users)
             distinct, added = by_user.append(users, items)
             _count_joined(distinct, added, by_user.rows, by_user.values, *sums)
+            self.most_users = int(self.diagonal[items].max(initial=self.most_users))
 
 
 def _less(numbers: Array, others: Array) -> Array:
@@ -86,8 +90,9 @@ def _sort_out(
     for k in range(len(numbers)):
         capped[k] = counts[pairs[numbers[k]].user] > cap
     for k in range(len(numbers)):
-        if wanted[k] != was_wanted[numbers[k]]:
-            was_wanted[numbers[k]] = wanted[k]
+        byte, bit = numbers[k] >> 3, 1 << (numbers[k] & 7)
+        if wanted[k] != (was_wanted[byte] & bit > 0):
+            was_wanted[byte] ^= bit
             moves[k] = 1 if wanted[k] else -1
             counts[pairs[numbers[k]].user] += moves[k]
     for k in range(len(numbers)):

@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, prefetch
 from recsys.records.values import SECOND
 from recsys.state.arrays import Ragged, grown
 
 REACH = 10  # a choice counts as changing the rows of this many items before it
-# `other` is the item in a user's history and the user in an item's. With these, a walk stays in one array.
-STEP = np.dtype([("event", "i4"), ("other", "i4"), ("second", "u4")])
+STEP = np.dtype([("event", "i4"), ("item", "i4"), ("second", "u4")])  # with these, a walk stays in one array
+_AHEAD = 8
 
 
 class Histories:
+    """`events` is always the core of the log."""
+
     def __init__(self) -> None:
         self.of_user = Ragged(STEP)  # choices: events with a weight above 0
-        self.of_item = Ragged(STEP)
+        self.of_item = Ragged()  # the numbers of the same events
         self.others_of_user = Ragged(STEP)  # impressions, refunds, dislikes and unknown types
         self.changes = np.zeros(0, np.int64)  # by item: choices of it, or within REACH of one
 
@@ -25,15 +27,17 @@ class Histories:
         self.changes = grown(self.changes, items)
 
     def add(self, events: Array, choices: Array, others: Array, marked: Array) -> None:
-        _insert(self.of_item, events, "item", "user", choices)
-        users, earliest = _insert(self.of_user, events, "user", "item", choices)
+        timelines = self.of_item
+        items, added = timelines.append(events["item"][choices], choices)
+        _merge_tails(events, timelines.rows, timelines.values, timelines.values, items, added)
+        users, earliest = _insert(self.of_user, events, choices)
         _mark(self.of_user.rows, self.of_user.values, users, earliest, self.changes, marked)
         if len(others):
-            _insert(self.others_of_user, events, "user", "item", others)
+            _insert(self.others_of_user, events, others)
 
-    def remove_user(self, user: int, marked: Array) -> None:
-        items, counts = np.unique(self.of_user[user]["other"], return_counts=True)
-        _remove_steps(self.of_item.rows, self.of_item.values, items, counts, user)
+    def remove_user(self, events: Array, user: int, marked: Array) -> None:
+        items, counts = np.unique(self.of_user[user]["item"], return_counts=True)
+        _remove_choices(events, self.of_item.rows, self.of_item.values, items, counts, user)
         self.of_user.rows["size"][user] = self.others_of_user.rows["size"][user] = 0
         self.changes[items] += counts
         marked[items] = True
@@ -42,60 +46,101 @@ class Histories:
         numbers = np.concatenate([self.of_user[user], self.others_of_user[user]])["event"]
         return numbers[np.lexsort((numbers, events["time"][numbers]))]
 
+    def sizes(self, users: Array) -> Array:
+        return self.of_user.rows["size"][users] + self.others_of_user.rows["size"][users]
 
-def _insert(ragged: Ragged, events: Array, owner: str, other: str, numbers: Array) -> tuple[Array, Array]:
-    steps = np.empty(len(numbers), STEP)
-    steps["event"], steps["other"] = numbers, events[other][numbers]
-    steps["second"] = events["time"][numbers] // SECOND
-    rows, added = ragged.append(events[owner][numbers], steps)
-    return rows, _merge_tails(events, ragged.rows, ragged.values, rows, added)
+    def contacts(self, users: Array) -> tuple[Array, Array, Array]:
+        """Where each user's pairs start, and for each pair one of its events and its item."""
+        chosen, others = self.of_user, self.others_of_user
+        return _contacts(users, chosen.rows, chosen.values, others.rows, others.values, len(self.changes))
+
+
+def _insert(ragged: Ragged, events: Array, numbers: Array) -> tuple[Array, Array]:
+    steps, own = np.empty(len(numbers), STEP), events[numbers]
+    steps["event"], steps["item"], steps["second"] = numbers, own["item"], own["time"] // SECOND
+    rows, added = ragged.append(own["user"].copy(), steps)
+    return rows, _merge_tails(events, ragged.rows, ragged.values, ragged.values["event"], rows, added)
 
 
 @kernel
-def _merge_tails(events: Array, table: Array, values: Array, rows: Array, added: Array) -> Array:
-    """Sorts the newly appended end of each row into the rest. Returns where the earliest of it went."""
+def _merge_tails(
+    events: Array, table: Array, values: Array, numbers: Array, rows: Array, added: Array
+) -> Array:
+    """Sorts the newly appended end of each row into the rest. Returns where the earliest of it went.
+
+    `numbers` is a view of the values' events.
+    """
     earliest = np.empty(len(rows), np.int64)
     for k in range(len(rows)):
+        near, far = min(k + _AHEAD, len(rows) - 1), min(k + 2 * _AHEAD, len(rows) - 1)
+        prefetch(values, table[rows[far]].start + table[rows[far]].size - added[far] - 1)
+        prefetch(events, numbers[max(table[rows[near]].start + table[rows[near]].size - added[near] - 1, 0)])
         row = table[rows[k]]
         end = row.start + row.size
         earliest[k] = end - added[k]
         ordered = True
         for place in range(max(end - added[k], row.start + 1), end):
-            before, step = values[place - 1], values[place]
-            if before.second >= step.second:  # which spares most a look at the log
-                ordered &= events[before.event].time <= events[step.event].time
+            ordered &= events[numbers[place - 1]].time <= events[numbers[place]].time
         if ordered:
             continue
         times = np.empty(added[k], np.int64)
         for place in range(added[k]):
-            times[place] = events[values[end - added[k] + place].event].time
-        tail = values[end - added[k] : end][np.argsort(times, kind="mergesort")]
-        old = end - added[k] - 1
-        for step in tail[::-1]:
-            while old >= row.start and events[values[old].event].time > events[step.event].time:
+            times[place] = events[numbers[end - added[k] + place]].time
+        order = np.argsort(times, kind="mergesort")
+        tail, old = values[end - added[k] : end].copy(), end - added[k] - 1
+        for new in order[::-1]:
+            while old >= row.start and events[numbers[old]].time > times[new]:
                 end -= 1
                 values[end] = values[old]
                 old -= 1
             end -= 1
-            values[end] = step
+            values[end] = tail[new]
         earliest[k] = end
     return earliest
 
 
 @kernel
-def _remove_steps(table: Array, values: Array, rows: Array, counts: Array, other: int) -> None:
+def _remove_choices(
+    events: Array, table: Array, numbers: Array, rows: Array, counts: Array, user: int
+) -> None:
     """Searches from the end, where the events of a guest who has just signed in are."""
     for k in range(len(rows)):
         row = table[rows[k]]
         first, left = row.start + row.size, counts[k]
         while left:
             first -= 1
-            left -= values[first].other == other
+            left -= events[numbers[first]].user == user
         for place in range(first, row.start + row.size):
-            if values[place].other != other:
-                values[first] = values[place]
+            if events[numbers[place]].user != user:
+                numbers[first] = numbers[place]
                 first += 1
         row.size -= counts[k]
+
+
+@kernel
+def _contacts(
+    users: Array, rows: Array, steps: Array, other_rows: Array, other_steps: Array, item_count: int
+) -> tuple[Array, Array, Array]:
+    room = 1
+    for user in users:
+        room += min(rows[user].size + other_rows[user].size, item_count) if user >= 0 else 0
+    starts, events, items = (
+        np.zeros(len(users) + 1, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+    )
+    taken, end = np.zeros(item_count, np.bool_), 0
+    for b, user in enumerate(users):
+        if user >= 0:
+            for row, values in ((rows[user], steps), (other_rows[user], other_steps)):
+                for step in values[row.start : row.start + row.size]:
+                    events[end], items[end] = step.event, step.item
+                    end += not taken[step.item]
+                    taken[step.item] = True
+        for place in range(starts[b], end):
+            taken[items[place]] = False
+        starts[b + 1] = end
+    return starts, events[:end], items[:end]
 
 
 @kernel
@@ -103,6 +148,6 @@ def _mark(table: Array, values: Array, users: Array, earliest: Array, changes: A
     for k in range(len(users)):
         row = table[users[k]]
         for place in range(max(earliest[k] - REACH, row.start), row.start + row.size):
-            item = values[place].other
+            item = values[place].item
             changes[item] += 1
             marked[item] = True

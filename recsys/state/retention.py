@@ -29,13 +29,13 @@ def kept(snapshot: Snapshot, expiry: Expiry) -> tuple[Array, Array]:
     """Whether each event stays, and each user. An arrival of 0 is one that an older format did not record."""
     events, facts, cutoff = snapshot.events, snapshot.facts, expiry.arrived_before // SECOND
     users, live = events["user"], ~snapshot.dead
-    stays = live & ((events["arrived"] >= cutoff) | (events["arrived"] == 0))
+    stays = live & (((arrived := events["arrived"]) >= cutoff) | (arrived == 0))
     # A dislike is for good, so it stays for as long as its user does.
     dislikes = (
         live
         & np.array([EFFECTS.get(name) == Effect.DISLIKE for name in facts.types], np.bool_)[events["type"]]
     )
-    counts = np.bincount(users[stays], minlength=len(facts.users))
+    counts = np.bincount(users[stays], minlength=len(snapshot.users))
     for user in np.flatnonzero(counts > expiry.events_per_user):
         own = np.flatnonzero((users == user) & stays)
         own = own[np.lexsort((events["time"][own], dislikes[own]))]
@@ -50,7 +50,8 @@ def kept(snapshot: Snapshot, expiry: Expiry) -> tuple[Array, Array]:
 def expired(snapshot: Snapshot, expiry: Expiry) -> Snapshot:
     events, users = kept(snapshot, expiry)
     left, second = snapshot.only(events, users), expiry.time // SECOND
-    left.events["arrived"][left.events["arrived"] == 0] = second
+    arrived = left.events.arrivals["second"]
+    arrived[arrived == 0] = second
     facts = left.facts
     facts.described_at = {user: facts.described_at.get(user) or second for user in facts.user_attributes}
     cutoff = expiry.arrived_before // SECOND

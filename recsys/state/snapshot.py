@@ -3,39 +3,38 @@
 Counts are rebuilt on loading, by the code that keeps them current, so new weights apply to old events.
 """
 
-from itertools import compress
 from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from recsys.archive import read_archive, write_archive
 from recsys.config import EngineConfig
 from recsys.kernel import Array
 from recsys.records.entries import Activation, Reject
+from recsys.state.events import EVENT, EventTable
 from recsys.state.experiments import Served
 from recsys.state.identities import Identities
-from recsys.state.log import EVENT
 from recsys.state.notes import Notes
 from recsys.state.rejects import Rejects
 from recsys.state.state import State
+from recsys.state.texts import Texts
+from recsys.state.users import Users
 
-SNAPSHOT_FORMAT = 2
+SNAPSHOT_FORMAT = 3
 _Value = TypeVar("_Value")
 
 
 class Facts(Struct):
     """Those with a default are missing from format 1."""
 
-    users: list[str]
     items: list[str]
     types: list[str]
     segments: list[str]
     user_attributes: dict[int, bytes]
     item_attributes: dict[int, bytes]
     withdrawn: dict[int, int]
-    note_text: bytes
     watermarks: dict[str, int]
     rejected: int
     rejects: list[Reject]
@@ -50,26 +49,33 @@ class Facts(Struct):
     served: Served = {}
 
 
+class _Header(Facts):
+    """Formats 1 and 2 have these here, and not among the arrays."""
+
+    users: list[str] = []
+    note_text: bytes = b""
+
+
 class Snapshot(NamedTuple):
     """Unaffected by later changes to the state, so that another thread can work on it."""
 
     facts: Facts
-    events: Array
-    dead: Array  # by event: its user was erased or merged
-    note_ends: Array
+    users: Texts
+    forgotten: list[int]  # the users who were erased or merged
+    events: EventTable
+    dead: Array  # by event: whether it is theirs
+    notes: Texts
     serials: Array  # of the users, and then the next
 
     @classmethod
     def of(cls, state: State) -> "Snapshot":
         facts = Facts(
-            users=state.users.names.copy(),
             items=state.items.names.copy(),
             types=state.confidences.type_ids.names.copy(),
             segments=state.catalog.segments.names.copy(),
             user_attributes=state.catalog.users.encoded.copy(),
             item_attributes=state.catalog.items.encoded.copy(),
             withdrawn=state.catalog.withdrawn.copy(),
-            note_text=bytes(state.notes.text),
             watermarks=state.watermarks.copy(),
             rejected=state.rejects.total,
             skipped=state.skipped,
@@ -83,59 +89,73 @@ class Snapshot(NamedTuple):
             expired=state.expired,
             expired_at=state.expired_at,
         )
-        ends, serials = (
-            np.array(state.notes.ends, "<i8"),
-            state.users.serials(np.arange(len(state.users) + 1)),
+        users, events = state.users, state.log.events  # stored events never change
+        serials, notes = users.serials(np.arange(len(users) + 1)), state.notes.texts.copy()
+        return cls(
+            facts, users.texts.copy(), users.forgotten.copy(), events, state.log.dead(), notes, serials
         )
-        return cls(facts, state.log.events, state.log.dead(), ends, serials)  # stored events never change
 
     @classmethod
     def read(cls, file: IO[bytes], name: str) -> "Snapshot":
-        facts, arrays = read_archive(file, f"snapshot {name}", SNAPSHOT_FORMAT, Facts)
-        events = stored = arrays["events"]
-        if stored.dtype != EVENT:  # format 1 has no times of arrival, and no numbers of rejects
-            events = np.zeros(len(stored), EVENT)
-            events[list(stored.dtype.names or ())] = stored
-            for back, reject in enumerate(reversed(facts.rejects)):
-                reject.number = facts.rejected - back
-        serials = arrays.get("serials", np.arange(len(facts.users) + 1))
-        return cls(facts, events, np.zeros(len(events), np.bool_), arrays["note_ends"], serials)
+        header, arrays = read_archive(file, f"snapshot {name}", SNAPSHOT_FORMAT, _Header)
+        facts = Facts(
+            **{name: value for name, value in asdict(header).items() if name in Facts.__struct_fields__}
+        )
+        if "events" in arrays:
+            users, events, notes = _earlier(header, arrays)
+        else:
+            users, notes = (
+                Texts(arrays[f"{name}_text"], arrays[f"{name}_ends"]) for name in ("user", "note")
+            )
+            events = EventTable(
+                {name: arrays[name] for name in EventTable.empty().columns}, arrays["arrivals"]
+            )
+        serials = arrays.get("serials", np.arange(len(users) + 1))
+        return cls(facts, users, [], events, np.zeros(len(events), np.bool_), notes, serials)
 
     def write(self, file: IO[bytes]) -> None:
         clean = self.clean()
-        arrays = {"events": clean.events, "note_ends": clean.note_ends, "serials": clean.serials}
+        arrays = clean.events.columns | {"arrivals": clean.events.arrivals, "serials": clean.serials}
+        for name, texts in (("user", clean.users), ("note", clean.notes)):
+            data, bounds = texts.arrays()
+            arrays |= {f"{name}_text": data, f"{name}_ends": bounds[1:]}
         write_archive(file, SNAPSHOT_FORMAT, clean.facts, arrays)
 
     def clean(self) -> "Snapshot":
         """With no trace of the users who were erased or merged."""
-        named = np.fromiter(map(bool, self.facts.users), np.bool_, len(self.facts.users))
-        return self if named.all() else self.only(~self.dead, named)
+        if not self.forgotten:
+            return self
+        named = np.ones(len(self.users), np.bool_)
+        named[self.forgotten] = False
+        return self.only(~self.dead, named)
 
     def only(self, kept_events: Array, kept_users: Array) -> "Snapshot":
         """Users are numbered afresh, and keep their serials. Items keep their numbers."""
-        facts, events, numbers = self.facts, self.events[kept_events], np.cumsum(kept_users) - 1
-        events["user"] = numbers[events["user"]]
-        noted = events["note"] >= 0
-        notes = Notes(facts.note_text, self.note_ends).only(events["note"][noted])
-        events["note"][noted] = np.arange(noted.sum())
+        facts, events = self.facts, self.events.take(kept_events)
+        numbers, note_of = np.cumsum(kept_users, dtype=np.int32) - 1, events.columns["note"]
+        events["user"][:] = numbers[events["user"]]
+        noted = note_of >= 0
+        notes = self.notes.only(note_of[noted])
+        note_of[noted] = np.arange(len(notes))
 
         def renumbered(table: dict[int, _Value]) -> dict[int, _Value]:
             return {int(numbers[user]): value for user, value in table.items() if kept_users[user]}
 
         facts = replace(
             facts,
-            users=list(compress(facts.users, kept_users.tolist())),
             user_attributes=renumbered(facts.user_attributes),
             described_at=renumbered(facts.described_at),
-            note_text=bytes(notes.text),
         )
-        serials = self.serials[np.append(kept_users, True)]
-        return Snapshot(facts, events, np.zeros(len(events), np.bool_), np.array(notes.ends, "<i8"), serials)
+        users, serials = (
+            self.users.only(np.flatnonzero(kept_users)),
+            self.serials[np.append(kept_users, True)],
+        )
+        return Snapshot(facts, users, [], events, np.zeros(len(events), np.bool_), notes, serials)
 
     def restore(self, config: EngineConfig) -> State:
-        facts, events, _, note_ends, serials = self.clean()
+        facts, users, _, events, _, notes, serials = self.clean()
         state = State(config)
-        state.users.restore(facts.users, serials)
+        state.users = Users(users.copy(), serials)
         state.items.add(facts.items)
         state.confidences.type_ids.add(facts.types)
         state.catalog.segments.add(facts.segments)
@@ -144,7 +164,7 @@ class Snapshot(NamedTuple):
             state.catalog.update_item(item, attributes, facts.withdrawn.get(item, 0))
         for user, attributes in facts.user_attributes.items():
             state.describe_user(user, attributes, facts.described_at.get(user, 0))
-        state.notes = Notes(facts.note_text, note_ends)
+        state.notes = Notes(notes.copy())
         state.identities = Identities(facts.aliases.copy(), facts.erased.copy())
         state.watermarks, state.skipped = facts.watermarks.copy(), facts.skipped
         state.rejects = Rejects(facts.rejects, facts.rejected)
@@ -155,3 +175,16 @@ class Snapshot(NamedTuple):
         state.erasures, state.expired, state.expired_at = facts.erasures, facts.expired, facts.expired_at
         state.load(events)
         return state
+
+
+def _earlier(header: _Header, arrays: dict[str, Array]) -> tuple[Texts, EventTable, Texts]:
+    """The users, events and notes of formats 1 and 2, which hold events as rows."""
+    users, stored = Texts(), arrays["events"]
+    users.extend([name.encode() for name in header.users])
+    rows = np.zeros(len(stored), EVENT)
+    for name in set(stored.dtype.names or ()).intersection(EVENT.names or ()):
+        rows[name] = stored[name]
+    if "arrived" not in (stored.dtype.names or ()):  # format 1 has no numbers of rejects either
+        for back, reject in enumerate(reversed(header.rejects)):
+            reject.number = header.rejected - back
+    return users, EventTable.of(rows), Texts(header.note_text, arrays["note_ends"])

@@ -14,26 +14,28 @@ from recsys.state.applying import Applying, Touched
 from recsys.state.arrays import Ragged, grown
 from recsys.state.catalog import Catalog
 from recsys.state.confidences import Confidences
+from recsys.state.events import EVENT, EVENT_ID, STATED_TIME, UNIQUE, EventTable
 from recsys.state.experiments import Experiments
 from recsys.state.graph import Graph
 from recsys.state.histories import Histories
 from recsys.state.identities import Identities
 from recsys.state.ids import Ids
-from recsys.state.log import EVENT, EVENT_ID, STATED_TIME, UNIQUE, EventLog
+from recsys.state.log import EventLog
 from recsys.state.notes import Notes
 from recsys.state.rejects import Rejects
+from recsys.state.texts import Texts
 from recsys.state.trends import Trends
+from recsys.state.users import Users
 
-_LOAD_CHUNK = 1_000_000
+_LOAD_CHUNK = 500_000
 
 
 class State:
     def __init__(self, config: EngineConfig) -> None:
         self.config = config
-        self.users, self.items = Ids(), Ids()
+        self.users, self.items = Users(Texts()), Ids()
         self.log = EventLog()
-        self.notes = Notes()
-        self.pairs_of = Ragged()  # by user
+        self.notes = Notes(Texts())
         self.confidences = Confidences(config, self.log)
         self.histories = Histories()
         self.graph = Graph(self.log, config.max_items_per_user, self._by_recency)
@@ -73,50 +75,47 @@ class State:
     def add_rows(self, rows: Array) -> Array:
         """Adds numbered events, less the retries. Returns the user of each that was new."""
         self.reserve()
-        log = self.log
-        first, first_pair = len(log.events), len(log.pairs)
-        if not len(log.add(rows)):
-            return np.zeros(0, np.int32)
-        self.confidences.add(first)
-        self._add_to_tallies(first, len(log.events))
-        self._add_to_histories(first, len(log.events))
-        self._add_pairs(first_pair, len(log.pairs))
-        self._update_graphs(log.events["pair"][first:].copy())
-        return log.events["user"][first:].copy()
+        first = len(self.log.events)
+        if len(kept := self.log.add(rows)) < len(rows):
+            rows = rows[kept]
+        if len(rows):
+            numbers, weights = self._count(rows, first)
+            self._add_to_histories(numbers, weights > 0)
+            self._update_graphs(self.log.pair_of(numbers))
+        return rows["user"].copy()
 
-    def load(self, events: Array) -> None:
+    def load(self, events: EventTable) -> None:
         """Does what `add_rows` would to a state with no events. Knowing all ahead saves time and memory."""
-        log = self.log
+        log, chose = self.log, [np.zeros(0, np.bool_)]
         log.reserve(len(events))
-        for first, last in _chunks(len(events)):
-            log.add(events[first:last].copy())
-        self.confidences.add(0)
+        for chunk in _chunks(len(events)):
+            first, rows = len(log.events), events[chunk]
+            chose.append(self._count(rows[log.add(rows)], first)[1] > 0)
+        is_choice, users, items = np.concatenate(chose), log.events["user"], log.events["item"]
 
         def load_histories() -> None:
-            is_choice = self.confidences.weights_of(log.events) > 0
-            self.histories.of_user.expect(log.events["user"][is_choice])
-            self.histories.of_item.expect(log.events["item"][is_choice])
-            for chunk in _chunks(len(log.events)):
-                self._add_to_histories(*chunk)
+            self.histories.of_user.expect(users[is_choice])
+            self.histories.of_item.expect(items[is_choice])
+            for chunk in _chunks(len(is_choice)):
+                self._add_to_histories(np.arange(chunk.start, chunk.stop, dtype=np.int32), is_choice[chunk])
 
         with ThreadPoolExecutor(1, "histories") as beside:
-            histories = beside.submit(load_histories)
-            is_chosen = log.pairs["latest"] >= 0
-            self.pairs_of.expect(log.pairs["user"])
-            self.graph.items_of.expect(log.pairs["user"][is_chosen])
-            self.graph.users_of.expect(log.pairs["item"][is_chosen])
-            self._add_pairs(0, len(log.pairs))
-            for first, last in _chunks(len(log.pairs)):
-                self._update_graphs(np.arange(first, last, dtype=np.int32))
-            for chunk in _chunks(len(log.events)):
-                self._add_to_tallies(*chunk)
+            histories, pairs = beside.submit(load_histories), log.pairs()
+            self.graph.items_of.expect(users[pairs[is_choice[pairs]]])
+            self.graph.users_of.expect(items[pairs[is_choice[pairs]]])
+            for chunk in _chunks(len(pairs)):
+                self._update_graphs(pairs[chunk])
             histories.result()
         self._marked[:] = False
 
-    def _add_to_tallies(self, first: int, last: int) -> None:
-        new = self.log.events[first:last]
-        weights = self.confidences.weights_of(new)
-        self.trends.add(new, np.arange(first, last, dtype=np.int32), weights, self.catalog.segment_of)
+    def _count(self, new: Array, first: int) -> tuple[Array, Array]:
+        """Takes the rows that the log has just stored. Returns their numbers and weights."""
+        self.confidences.add(first)
+        numbers, weights = (
+            np.arange(first, first + len(new), dtype=np.int32),
+            self.confidences.weights_of(new),
+        )
+        self.trends.add(new, numbers, weights, self.catalog.segment_of)
         self.clock = int(new["time"][weights > 0].max(initial=self.clock))
         if self.experiments.arms:
             noted = new[(weights > 0) & (new["note"] >= 0)]
@@ -124,39 +123,31 @@ class State:
             for user, note, is_bought in zip(
                 noted["user"].tolist(), noted["note"].tolist(), bought, strict=True
             ):
-                self.experiments.attribute(self.users.names[user], self.notes[note][1], is_bought)
+                self.experiments.attribute(self.users.name(user), self.notes[note][1], is_bought)
+        return numbers, weights
 
-    def _add_to_histories(self, first: int, last: int) -> None:
-        events, numbers = self.log.events, np.arange(first, last, dtype=np.int32)
-        is_choice = self.confidences.weights_of(events[first:last]) > 0
-        self.histories.add(events, numbers[is_choice], numbers[~is_choice], self._marked)
-
-    def _add_pairs(self, first: int, last: int) -> None:
-        self.pairs_of.append(
-            self.log.pairs["user"][first:last].copy(), np.arange(first, last, dtype=np.int32)
-        )
+    def _add_to_histories(self, numbers: Array, is_choice: Array) -> None:
+        self.histories.add(self.log.events.core, numbers[is_choice], numbers[~is_choice], self._marked)
 
     def _update_graphs(self, pairs: Array) -> None:
         held = self.confidences.of(pairs)[0] > 0
         self.graph.update(pairs, held, self._marked)
-        self.purchases.update(pairs, held & (self.log.pairs["purchases"][pairs] > 0), self._marked)
+        self.purchases.update(pairs, held & (self.confidences.sums(pairs)["purchases"] > 0), self._marked)
 
     def remove_user(self, user: int) -> Array:
         """Subtracts all that the user did, and returns those events. Their id would get a new number."""
-        log, pairs = self.log, self.pairs_of[user].copy()
-        numbers = self.histories.all_of_user(log.events, user)
+        log, pairs = self.log, self.pairs_of(user)
+        numbers = self.histories.all_of_user(log.events.core, user)
         events, confidences, segment_of = log.events[numbers], self.confidences, self.catalog.segment_of
         for graph in (self.graph, self.purchases):
             graph.update(pairs, np.zeros(len(pairs), np.bool_), self._marked)
         log.remove(numbers)
-        confidences.remove(events, pairs)
-        self.histories.remove_user(user, self._marked)
+        confidences.remove(events)
+        self.histories.remove_user(log.events.core, user, self._marked)
         if len(cleared := self.trends.remove(events, numbers, confidences.weights_of(events), segment_of)):
-            others = np.concatenate([self.histories.of_item[item]["event"] for item in cleared])
-            self.trends.add(
-                log.events[others], others, confidences.weights_of(log.events[others]), segment_of
-            )
-        self.pairs_of.rows["size"][user] = 0
+            others = np.concatenate([self.histories.of_item[item] for item in cleared])
+            left = log.events[others]
+            self.trends.add(left, others, confidences.weights_of(left), segment_of)
         self.catalog.remove_user(user)
         self.users.forget(user)
         return events
@@ -168,10 +159,18 @@ class State:
             self._reserved = users, items = users + 256, items + 256
             for part in (self.histories, self.graph, self.purchases, self.catalog):
                 part.reserve(users, items)
-            self.pairs_of.reserve(users)
             self.confidences.reserve(items)
             self.trends.reserve(len(self.catalog.segments), items)
             self._marked = grown(self._marked, items)
+
+    def lists(self) -> list[Ragged]:
+        histories, graphs = self.histories, (self.graph, self.purchases)
+        by_side = (each for graph in graphs for each in (graph.items_of, graph.users_of))
+        return [histories.of_user, histories.of_item, histories.others_of_user, *by_side]
+
+    def pairs_of(self, user: int) -> Array:
+        """The oldest first."""
+        return np.sort(self.log.pair_of(self.histories.contacts(np.array([user], np.int32))[1]))
 
     def last_choice_times(self) -> Array:
         """By user, and 0 for one who has made none."""
@@ -216,14 +215,14 @@ class State:
         return rows
 
     def _by_recency(self, user: int, pairs: Array | None) -> Array:
-        numbers = self.pairs_of[user] if pairs is None else pairs
-        times = self.log.events["time"][self.log.pairs["latest"][numbers]]
+        numbers = self.pairs_of(user) if pairs is None else pairs
+        times = self.log.events["time"][self.confidences.sums(numbers)["latest"]]
         # Ids settle ties, since item numbers depend on the order of arrival.
-        return numbers[np.lexsort((self.items.hashes()[self.log.pairs["item"][numbers]], -times))]
+        return numbers[np.lexsort((self.items.hashes()[self.log.events["item"][numbers]], -times))]
 
 
-def _chunks(size: int) -> list[tuple[int, int]]:
-    return [(first, min(first + _LOAD_CHUNK, size)) for first in range(0, size, _LOAD_CHUNK)]
+def _chunks(size: int) -> list[slice]:
+    return [slice(first, min(first + _LOAD_CHUNK, size)) for first in range(0, size, _LOAD_CHUNK)]
 
 
 def _digests(texts: list[str]) -> Array:

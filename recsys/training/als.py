@@ -19,12 +19,12 @@ _BLOCK = 40_000  # rows plus interactions in one piece of work
 
 
 def train_als(state: State, config: AlsConfig, previous: Mapping[str, Array] | None) -> dict[str, Array]:
-    pairs = state.log.pairs
-    counts, _ = state.confidences.of(np.arange(len(pairs), dtype=np.int32))
+    counts, _ = state.confidences.of(pairs := state.log.pairs())
     held = counts > 0
     extra = (state.confidences.confidence(counts[held]) - 1).astype(np.float32)
     shape = len(state.users), len(state.items)
-    matrix = csr_array((extra, (pairs["user"][held], pairs["item"][held])), shape=shape)
+    cells = tuple(state.log.events[side][pairs[held]] for side in ("user", "item"))
+    matrix = csr_array((extra, cells), shape=shape)
     start = previous["items"] if previous and previous["items"].shape[1] == config.factors else None
     iterations = config.iterations if start is None else max(config.iterations // 3, 1)
     users, items = fit_als(matrix, config.factors, config.regularization, iterations, start=start)

@@ -7,14 +7,15 @@ from recsys.state.state import State
 
 
 def pair_labels(state: State) -> tuple[Array, Array, Array]:
-    """By pair: chosen; refused, by a dislike or as only shown; and chosen by a user who has refused nothing.
+    """By event, of its pair: chosen; refused, by a dislike or as only shown; and chosen by a user who has
+    refused nothing.
 
     The last need sampled negatives, since positives alone drive every score up without bound.
     """
-    events, pairs = state.log.events, state.log.pairs
-    chosen = state.confidences.of(np.arange(len(pairs), dtype=np.int32))[0] > 0
-    refused = pairs["disliked"].copy()
-    refused[events["pair"][state.confidences.are_impressions(events)]] = True
-    refused &= ~chosen
-    refusals = np.bincount(pairs["user"][refused], minlength=len(state.users))
-    return chosen, refused, chosen & (refusals[pairs["user"]] == 0)
+    events, confidences = state.log.events, state.confidences
+    pairs = state.log.pair_of(np.arange(len(events), dtype=np.int32))
+    chosen, refused = confidences.of(pairs)[0] > 0, confidences.sums(pairs)["disliked"].copy()
+    refused[pairs[confidences.are_impressions(events)]] = True
+    refused = refused[pairs] & ~chosen
+    refusals = np.bincount(events["user"][refused], minlength=len(state.users))
+    return chosen, refused, chosen & (refusals[events["user"]] == 0)

@@ -66,7 +66,7 @@ def _accumulate(
         for place in range(row.start, row.start + row.size - 1):
             if steps[place].event < first_event:
                 continue
-            item, slot = steps[place].other, 0
+            item, slot = steps[place].item, 0
             while slot < held and recent[slot] != item:
                 slot += 1
             held = max(held, min(slot + 1, len(recent)))
@@ -82,7 +82,7 @@ def _accumulate(
                 for k in range(a + 1):
                     gram[max(columns[a], columns[k]), min(columns[a], columns[k])] += values[a] * values[k]
             for ahead in range(min(len(_TARGETS), row.start + row.size - 1 - place)):
-                target = column_of[steps[place + 1 + ahead].other]
+                target = column_of[steps[place + 1 + ahead].item]
                 if target >= 0:
                     for k in range(found):
                         moments[target, columns[k]] += _TARGETS[ahead] * values[k]

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import IO
 
 from recsys.archive import Damaged, read_archive, write_archive
 from recsys.kernel import Array
@@ -16,27 +17,30 @@ Parts = dict[str, dict[str, Array]]
 class Model:
     parts: Parts
 
-    def served(self) -> "Model":
-        return Model({name: part for name, part in self.parts.items() if not name.startswith(FIRST_FIT)})
-
     def encode(self) -> tuple[str, bytes]:
         """Its name and its bytes."""
         arrays = {f"{part}/{key}": array for part, held in self.parts.items() for key, array in held.items()}
         file = io.BytesIO()
         write_archive(file, MODEL_FORMAT, list(self.parts), arrays)
-        return _name(file.getvalue()), file.getvalue()
+        return _name(file), file.getvalue()
 
     @classmethod
-    def decode(cls, name: str, content: bytes) -> "Model":
-        names, arrays = read_archive(io.BytesIO(content), f"model {name}", MODEL_FORMAT, list[str])
-        if _name(content) != name:
+    def read(cls, name: str, file: IO[bytes], to_serve: bool = False) -> "Model":
+        """`to_serve` leaves out the first fit."""
+        unread = (FIRST_FIT,) if to_serve else ()
+        names, arrays = read_archive(file, f"model {name}", MODEL_FORMAT, list[str], unread)
+        if _name(file) != name:
             raise Damaged(f"model {name} is damaged: its content does not match its name")
-        parts: Parts = {part: {} for part in names}
+        parts: Parts = {part: {} for part in names if not part.startswith(unread)}
         for path, array in arrays.items():
             part, key = path.split("/", 1)
             parts[part][key] = array
         return cls(parts)
 
 
-def _name(content: bytes) -> str:
-    return blake2b(content, digest_size=6).hexdigest()
+def _name(file: IO[bytes]) -> str:
+    file.seek(0)
+    digest = blake2b(digest_size=6)
+    while block := file.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys.kernel import Array
+from recsys.state.events import EventTable
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 
@@ -31,15 +32,16 @@ class Replay:
 
     def __init__(self, original: State) -> None:
         snapshot = Snapshot.of(original)  # with no user forgotten, so that numbers agree
-        self._blank = snapshot._replace(events=snapshot.events[:0].copy(), dead=snapshot.dead[:0].copy())
-        self.events = snapshot.events[np.argsort(snapshot.events["time"], kind="stable")]
+        self._blank = snapshot._replace(events=EventTable.empty(), dead=snapshot.dead[:0].copy())
+        order = np.argsort(snapshot.events["time"], kind="stable").astype(np.int32)
+        self.events = snapshot.events.take(order)
         self.state = self._blank.restore(original.config)
-        confidences = original.confidences
+        confidences, pairs = original.confidences, original.log.pair_of(order)
         weights = confidences.weights_of(self.events)
         choices = np.flatnonzero(weights > 0)
-        first_choice = np.full(len(original.log.pairs), -1)
-        first_choice[self.events["pair"][choices[::-1]]] = choices[::-1]
-        self._is_first = first_choice[self.events["pair"]] == np.arange(len(self.events))
+        first_choice = np.full(len(order), -1, np.int32)
+        first_choice[pairs[choices[::-1]]] = choices[::-1]
+        self._is_first = first_choice[pairs] == np.arange(len(self.events))
         self._is_repurchase = (weights > 0) & confidences.are_purchases(self.events) & ~self._is_first
         self._weights = np.sqrt(weights)
         self.first_choice = int(choices[0]) if len(choices) else len(self.events)
@@ -61,9 +63,9 @@ class Replay:
 
     def advance(self, to: int) -> None:
         if not len(self.state.log.events) and to > _CHUNK:
-            self.state.load(self.events[:to])
+            self.state.load(self.events.take(slice(to)))
         while (done := len(self.state.log.events)) < to:
-            self.state.add_rows(self.events[done : min(to, done + _CHUNK)].copy())
+            self.state.add_rows(self.events[done : min(to, done + _CHUNK)])
 
     def questions(self, start: int, stop: int, most: int) -> Iterator[Question]:
         """First contacts and repeat purchases, thinned evenly. The state stands just before each."""
@@ -78,7 +80,7 @@ class Replay:
         items = self.events["item"][keys & 0xFFFFFFFF]
         for place in np.union1d(firsts, repeats).tolist():
             self.advance(place)
-            event = self.events[place : place + 1]
+            event = self.events.core[place : place + 1]
             is_repeat, allowed = not self._is_first[place], gone_at > event["time"][0]
             user = int(event["user"][0])
             first, last = keys.searchsorted([(user << 32) + place + 1, user + 1 << 32])

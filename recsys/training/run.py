@@ -55,14 +55,15 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     if predicts_ratings(config) or (config.model != DEFAULT and not serving):
         with _timed(seconds, "fits"):
             events = state.log.events
-            latest = events[events["time"] == events["time"].max()][-1:]
+            latest = events[np.flatnonzero(events["time"] == events["time"].max())[-1:]]
             model = Model({_CUTS: {"first": latest, "last": latest}} | _fit(state, config, {}))
         return Outcome(model, True, {"promoted": True, "gate": {"questions": 0}, "stages": seconds})
     replay = Replay(state)
     del state
     gc.collect()  # a state refers to itself
     cuts, start = _plan(replay, serving, config)
-    parts: Parts = {_CUTS: {"first": replay.events[[cuts[0] - 1]], "last": replay.events[[cuts[-1] - 1]]}}
+    first_end, last_end = (replay.events[cut - 1 : cut] for cut in (cuts[0], cuts[-1]))
+    parts: Parts = {_CUTS: {"first": first_end, "last": last_end}}
     report: dict[str, Any] = {}
     # The later fits run beside the rows, on a state of their own. BLAS's threads would only fight them.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(1, "fits") as pool:

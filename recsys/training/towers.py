@@ -58,7 +58,7 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
         "inputs": arrays["ids"] + described,
         "vectors": vectors,
         "content": content,
-        "digests": digests(state.catalog.items, len(state.items)),
+        "digests": digests(state.catalog.items, range(len(state.items))),
         "design": design,
         "loss": np.frombuffer(config.loss.encode(), np.uint8),
         "clock": np.array(state.log.events["time"].max()),

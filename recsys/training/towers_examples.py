@@ -35,21 +35,21 @@ class Examples:
 
     def __init__(self, state: State, loss: str) -> None:
         events = state.log.events
-        counts, likings = state.confidences.of(np.arange(len(state.log.pairs), dtype=np.int32))
-        held = (counts > 0)[events["pair"]]
-        chosen = held & (state.confidences.weights_of(events) > 0)
+        counts, likings = state.confidences.of(np.arange(len(events), dtype=np.int32))
+        chosen = (counts > 0) & (state.confidences.weights_of(events) > 0)
         in_time = np.argsort(events["time"], kind="stable").astype(np.int32)
         by_user = in_time[np.argsort(events["user"][in_time], kind="stable")]
         choices = by_user[chosen[by_user]]
-        self._history = events["item"][choices], likings[events["pair"][choices]], events["time"][choices]
+        self._history = events["item"][choices], likings[choices], events["time"][choices]
         self._firsts = np.searchsorted(events["user"][choices], np.arange(len(state.users)))
         ends = np.empty(len(events), np.int32)
         ends[by_user] = np.cumsum(chosen[by_user], dtype=np.int32) - chosen[by_user]
 
         # Repeats stay in the histories, but as targets they would teach little beyond "the same again".
         first = np.zeros(len(events), np.bool_)
-        first[choices[np.unique(events["pair"][choices], return_index=True)[1]]] = True
-        wanted, labels, unopposed = first, chosen, np.zeros(len(counts), np.bool_)
+        first[choices[np.unique(state.log.pair_of(choices), return_index=True)[1]]] = True
+        labels: Array = chosen
+        wanted, unopposed = first, np.zeros(len(counts), np.bool_)
         self.calibration: dict[str, Array] = {}
         if loss == "squared":
             ratings = Ratings.of(state)
@@ -65,13 +65,13 @@ class Examples:
             labels = events["rating"] - of_users[events["user"]] - of_items[events["item"]]
         elif loss == "sigmoid":
             _, refused, unopposed = pair_labels(state)
-            wanted = first | refused[events["pair"]]
+            wanted = first | refused
         self.events = in_time[wanted[in_time]]
         if not len(self.events):
             raise FreshrecError("the two towers need interactions, and there are none yet")
         self.users, self.items = events["user"][self.events], events["item"][self.events]
         self.labels = labels[self.events].astype(np.float32)
-        self._ends, self._unopposed = ends[self.events], unopposed[events["pair"][self.events]]
+        self._ends, self._unopposed = ends[self.events], unopposed[self.events]
         self._loss = loss
         self._places = np.full(len(state.items), -1, np.int32)
 

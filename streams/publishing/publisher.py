@@ -14,6 +14,7 @@ from recsys.records.values import now
 from recsys.state.applying import Touched
 from recsys.state.arrays import grown
 from recsys.state.ids import Ids
+from recsys.state.users import Users
 from serving import layout
 from serving.layout import COMMON_SHARE, PAGE_SIZE, SHARES
 from serving.stores.store import Store
@@ -29,7 +30,7 @@ _ACTIVE = 10_000  # users and items that get a new model at once; the sweep reac
 _AFFECTED = (
     1_000  # users who lately chose an item that was unlearned or is back, and those of as many latest events
 )
-_HEAVY_PAIRS = 5_000  # a user with more, such as a bot, is ranked in spare time only
+_HEAVY_EVENTS = 10_000  # a user with more, such as a bot, is ranked in spare time only
 # While a bulk load goes on, its lists would only be touched again. Live events keep their fast lane.
 _BULK_EVENTS, _BULK_PAUSE_SECONDS = 5_000, 0.25
 _NAMES_AT_ONCE = 512
@@ -76,6 +77,10 @@ class Publisher:
     def unpublished(self) -> int:
         return len(self._users) + len(self._heavy_users) + len(self._items) + len(self._renamed)
 
+    @property
+    def is_loading(self) -> bool:
+        return time.monotonic() < self._loading_until
+
     def completed(self) -> int:
         """Every list that the journal touched directly, up to this position, is published."""
         waiting = [backlog.oldest() for backlog in (self._users, self._heavy_users, self._items)]
@@ -97,7 +102,7 @@ class Publisher:
         self.quality.judge(ours, min(touched.sent, default=0), is_live)
         for name in touched.renamed:
             self._renamed.setdefault(name, first)
-        heavy = self._state.pairs_of.rows["size"][touched.users] > _HEAVY_PAIRS
+        heavy = self._state.histories.sizes(touched.users) > _HEAVY_EVENTS
         if heavy.any():
             self._users.touch(touched.users[heavy], position)
             self._queue(self._heavy_users, self._state.users, touched.users[heavy], first)
@@ -138,7 +143,7 @@ class Publisher:
 
     def step(self) -> bool:
         """Returns whether there was anything to do."""
-        loading = time.monotonic() < self._loading_until
+        loading = self.is_loading
         silence = 0 if loading else (time.monotonic() - self._noted_at) / _QUIET_SECONDS
         # A short pause may only be a hiccup, so pieces of background work grow with the silence.
         quiet, piece = silence > 1, int(min(max(2 * silence, 3), 64))
@@ -182,7 +187,8 @@ class Publisher:
         """An erased id is not kept, so what should be deleted is found by reading what is there."""
         state, names = self._state, []
         for share in taken:
-            names += [name for name in self.shares.user_names(share) if state.users.find(name) < 0]
+            published = self.shares.user_names(share)
+            names += [published[k] for k in np.flatnonzero(state.users.numbers(published) < 0)]
         names += [name for name in state.identities.aliases if layout.user_key(name)[0] in taken]
         for name in names:
             since = taken[layout.user_key(name)[0]]
@@ -200,13 +206,16 @@ class Publisher:
     def _affected(self, items: Array) -> Array:
         """The users whose lists are likeliest to change with those items. The sweep reaches the rest."""
         each = max(_AFFECTED // len(items), 1)
-        sharing = [self._state.histories.of_item[item]["other"][-each:] for item in items]
-        return np.concatenate([*sharing, self._state.log.events["user"][-_AFFECTED:]])
+        users, (_, choices) = (
+            self._state.log.events["user"],
+            self._state.histories.of_item.latest(items, each),
+        )
+        return np.append(users[choices], users[-_AFFECTED:])
 
-    def _ours(self, ids: Ids, numbers: Array) -> Array:
+    def _ours(self, ids: Ids | Users, numbers: Array) -> Array:
         return numbers[self.shares.held[ids.hashes()[numbers] % SHARES]]
 
-    def _queue(self, backlog: Backlog, ids: Ids, numbers: Array, first: int) -> Array:
+    def _queue(self, backlog: Backlog, ids: Ids | Users, numbers: Array, first: int) -> Array:
         backlog.touch(numbers, self._position)
         ours = self._ours(ids, numbers)
         backlog.add(ours, first)

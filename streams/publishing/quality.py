@@ -23,7 +23,7 @@ class Quality:
         self._state, self._pulse = state, pulse
         self._tops = np.full((len(state.users), TOP), _UNKNOWN, np.int32)
         self._waiting_since = np.zeros(0, np.int64)  # by user: when their oldest unpublished event was sent
-        self._events, self._pairs, self._users = len(state.log.events), len(state.log.pairs), len(state.users)
+        self._events, self._users = len(state.log.events), len(state.users)
         self._trending: Array = np.full(TOP, -1, np.int32)  # what a stranger gets
 
     def judge(self, ours: Array, sent: int, is_live: bool) -> None:
@@ -34,18 +34,19 @@ class Quality:
             grown(self._waiting_since, users),
         )
         self._tops[self._users : users] = self._trending if self._trending[0] >= 0 else _UNKNOWN
-        events = log.events[self._events :][ours]
-        if is_live and len(events):
-            events = events[events["arrived"] >= sent // SECOND]  # not those that a merge brought along
+        if is_live and ours.any():
+            events = log.events[self._events :]
+            ours = ours & (events["arrived"] >= sent // SECOND)  # not those that a merge brought along
+            events, pairs = events[ours], log.pair_of(self._events + np.flatnonzero(ours))
             waiting = events["user"][self._waiting_since[events["user"]] == 0]
             self._waiting_since[waiting] = sent
-            firsts = events[self._are_first_choices(events)]
+            firsts = events[self._are_first_choices(events, pairs)]
             tops = self._tops[firsts["user"]]
             hits, judged = int((tops == firsts["item"][:, None]).sum()), int((tops[:, 0] != _UNKNOWN).sum())
             self._pulse.hits, self._pulse.judged = self._pulse.hits + hits, self._pulse.judged + judged
             metrics.JUDGED["hit"].inc(hits)
             metrics.JUDGED["miss"].inc(judged - hits)
-        self._events, self._pairs, self._users = len(log.events), len(log.pairs), users
+        self._events, self._users = len(log.events), users
 
     def new_users(self) -> Array:
         """The user of each event that `judge` has yet to see."""
@@ -78,10 +79,10 @@ class Quality:
         metrics.COVERAGE.set(self._pulse.coverage)
         metrics.BEST_SELLERS.set(self._pulse.best_sellers)
 
-    def _are_first_choices(self, events: Array) -> Array:
+    def _are_first_choices(self, events: Array, pairs: Array) -> Array:
         """A list leaves out what its user has, so only a first choice could have been in it."""
-        is_choice, is_new = self._state.confidences.weights_of(events) > 0, events["pair"] >= self._pairs
+        is_choice, is_new = self._state.confidences.weights_of(events) > 0, pairs >= self._events
         for k in np.flatnonzero(is_choice & ~is_new):  # an item that was only shown has a pair too
             history = self._state.histories.of_user[events["user"][k]][-200:]
-            is_new[k] = np.count_nonzero(history["other"] == events["item"][k]) == 1 and len(history) < 200
+            is_new[k] = np.count_nonzero(history["item"] == events["item"][k]) == 1 and len(history) < 200
         return is_choice & is_new

@@ -36,22 +36,25 @@ class Lister:
         self._page_digests: dict[int, bytes] = {}
 
     def rankings(self, users: Array, tolerance: float | None) -> Values:
-        names = self._engine.state.users.names
+        name = self._engine.state.users.name
         if self._engine.state.users.forgotten:
-            users = users[[bool(names[user]) for user in users.tolist()]]
+            users = users[[bool(name(user)) for user in users.tolist()]]
         if not len(users) or not len(allowed := self._allowed()):
             return {}
         state = self._engine.state
         queries = user_queries(state, users, allowed, tolerance)
-        ranked = {name: pipeline.rank(state, queries) for name, pipeline in self._engine.pipelines.items()}
+        ranked = {arm: pipeline.rank(state, queries) for arm, pipeline in self._engine.pipelines.items()}
         self._quality.rank(users, ranked[""].items, ranked[""].own)
-        rankings = {name: self._encode(each, RANKING_LENGTH) for name, each in ranked.items()}
+        rankings = {arm: self._encode(each, RANKING_LENGTH) for arm, each in ranked.items()}
         lists = rankings.pop("")
         for b, own in enumerate(own_of(state, users, self._engine.placements.arms)):
             if own.disliked or own.until:
-                lists[b].own, lists[b].others = own, {name: each[b] for name, each in rankings.items()}
+                lists[b].own, lists[b].others = own, {arm: each[b] for arm, each in rankings.items()}
         PUBLISHED["user"].inc(len(users))
-        return {layout.user_key(names[u]): layout.encode(each) for u, each in zip(users, lists, strict=True)}
+        return {
+            layout.user_key(name(u)): layout.encode(each)
+            for u, each in zip(users.tolist(), lists, strict=True)
+        }
 
     def pointers(self, names: list[str]) -> Values:
         """An alias points to its account, and an erased id has nothing, unless it has come back since."""

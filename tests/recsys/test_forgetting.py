@@ -56,7 +56,7 @@ def view(state):
             if state.items.find(name) >= 0 and len(state.histories.of_item[state.items.find(name)])
         ]
     )
-    profiles = {name: user_profile(state, name) for name in filter(None, state.users.names)}
+    profiles = {name: user_profile(state, name) for name in filter(None, state.users.names())}
     return {
         "users": {
             name: sorted((each["item"], round(each["count"], 9)) for each in p["items"])
@@ -65,7 +65,7 @@ def view(state):
         "events": {name: sorted(map(json.dumps, p["events"])) for name, p in profiles.items()},
         "sums": state.graph.row_sums[items].tolist() + state.purchases.diagonal[items].tolist(),
         "timelines": [
-            sorted(state.users.names[user] for user in state.histories.of_item[item]["other"])
+            sorted(state.users.name(user) for user in state.log.events["user"][state.histories.of_item[item]])
             for item in items
         ],
         "ratings": state.confidences.item_ratings[items].tolist(),
@@ -172,7 +172,7 @@ def test_numbers_do_not_drift_between_a_model_and_a_rebuilt_state():
         (engine := Engine(state)).use("m", model)
         return scores(engine.answer(ListQuery(kind="recommendations", user=user), ARRIVAL).items)
 
-    first, last = state.users.names[0], state.users.names[-1]
+    first, last = state.users.names()[0], state.users.names()[-1]
     before = listed(state, last)
     change(state, {"erase": first})
     state = restored(state)
@@ -206,7 +206,7 @@ def test_expiry_goes_by_arrival_caps_each_user_and_keeps_a_dislike():
     state = advance(State(EngineConfig()), entries)
     held = {
         name: sorted(event["item"] for event in user_profile(state, name)["events"])
-        for name in state.users.names
+        for name in state.users.names()
     }
     assert held == {"ann": ["y", "z"], "bot": ["0", "1", "2"]}
     assert state.expired == 8 and Audit(state).run()["equal"]
@@ -222,7 +222,14 @@ def test_a_soak_of_ever_new_users_levels_off():
             state,
             [batch(visits, arrival=time), batch(guests, "users", time), Expiry(time, time - 100 * HOUR, 99)],
         )
-        sizes.append((len(state.users), len(state.log.events), len(state.log.pairs), len(state.notes.text)))
+        sizes.append(
+            (
+                len(state.users),
+                len(state.log.events),
+                state.log.pair_count,
+                len(state.notes.texts.arrays()[0]),
+            )
+        )
     assert set(sizes[5:]) == {sizes[-1]} and sizes[-1][0] == 1500
 
 

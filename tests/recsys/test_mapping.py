@@ -69,7 +69,7 @@ def test_paths_nest_have_alternatives_and_run_over_arrays():
 def test_both_ids_merge_only_where_the_mapping_says_so(merge):
     records = [{"cookie": "g", "item": "x"}, {"cookie": "g", "user": "a", "item": "y"}]
     (state := state_of()).apply([read(records, guest="cookie", merge=merge)])
-    assert list(filter(None, state.users.names)) == (["a"] if merge else ["g", "a"])
+    assert list(filter(None, state.users.names())) == (["a"] if merge else ["g", "a"])
 
 
 def test_the_ga4_preset_reads_the_measurement_protocol_and_the_export():

@@ -97,7 +97,7 @@ def test_related(name, view, gamma, a, b, h):
 def test_next_counts_what_follows_in_time_however_it_arrived():
     state = state_of(EVENTS[400:], EVENTS[:200][::-1], EVENTS[200:400], models={"next": {"fading": 0}})
     expected, followed = np.zeros((len(state.items),) * 2), np.zeros(len(state.items))
-    for user in state.users.names:
+    for user in state.users.names():
         history = state.items.known([event["item"] for event in EVENTS if event["user"] == user])
         for place, item in enumerate(history):
             followed[item] += 1
@@ -138,7 +138,7 @@ def test_lookalike_follows_the_visit_that_shares_most():
 def test_linear_is_a_ridge_regression_onto_the_next_items():
     state = state_of(EVENTS, models={"linear": {"decay": 0.5, "regularization": 2, "dropout": 0.1}})
     size, xs, ys = len(state.items), [], []
-    for user in state.users.names:
+    for user in state.users.names():
         history = state.items.known([event["item"] for event in EVENTS if event["user"] == user]).tolist()
         for end in range(1, len(history) + 1):
             recent = list(dict.fromkeys(history[:end][::-1]))
@@ -273,7 +273,7 @@ def test_selection_is_a_stable_sort(values, n):
 def trained():
     events = random_events(3, 1500, 150, 80)
     state = state_of([event | {"rating": 1 + k * k % 5} for k, event in enumerate(events)])
-    state.apply([batch([{"user": name, "country": "DE"} for name in state.users.names], "users")])
+    state.apply([batch([{"user": name, "country": "DE"} for name in state.users.names()], "users")])
     items = [{"item": k, "categories": [f"c{k % 3}"], "title": f"a{k % 7} b{k % 4}"} for k in range(80)]
     state.apply([batch(items, "items")])
     parts = {
@@ -310,4 +310,4 @@ def test_a_step_is_found_among_hundreds_in_one_second():
     order = np.random.default_rng(0).permutation(400)
     state = state_of([{"user": "bot", "item": int(k), "time": T0 + k // 3 / 1000} for k in order])
     steps = np.concatenate([state.histories.of_item[item] for item in range(400)])
-    assert (state.histories.of_user.values[locate(state, steps)[:, 0]]["event"] == steps["event"]).all()
+    assert (state.histories.of_user.values[locate(state, steps)[:, 0]]["event"] == steps).all()

@@ -8,7 +8,7 @@ from recsys.models.nearest import Index, build_index
 from recsys.models.queries import item_queries, user_queries
 from recsys.training.als import train_als
 from recsys.training.model import Model
-from tests.support import random_events, state_of
+from tests.support import random_events, state_of, stored_and_read
 
 CONFIG = AlsConfig(factors=16, regularization=1, iterations=4, approximate_from=1_000)
 
@@ -16,7 +16,7 @@ CONFIG = AlsConfig(factors=16, regularization=1, iterations=4, approximate_from=
 @pytest.fixture(scope="module")
 def trained():
     state = state_of(random_events(0, 30_000, 1_000, 4_000))
-    arrays = Model.decode(*Model({"als": train_als(state, CONFIG, None)}).encode()).parts["als"]
+    arrays = stored_and_read(Model({"als": train_als(state, CONFIG, None)})).parts["als"]
     return state, Als(CONFIG, arrays), Als(AlsConfig(), arrays)
 
 

@@ -36,12 +36,12 @@ def by_name(state):
         (label, name): (
             graph.diagonal[i],
             graph.row_sums[i],
-            {state.users.names[u] for u in graph.users_of[i]},
+            {state.users.name(u) for u in graph.users_of[i]},
         )
         for label, graph in (("all", state.graph), ("purchases", state.purchases))
         for i, name in enumerate(state.items.names)
     }
-    users = {name: user_profile(state, name) for name in state.users.names}
+    users = {name: user_profile(state, name) for name in state.users.names()}
     counts = {(name, each["item"]): each["confidence"] for name in users for each in users[name]["items"]}
     times = {name: [event["time"] for event in profile["events"]] for name, profile in users.items()}
     trends = {
@@ -87,7 +87,7 @@ def test_the_audit_finds_a_wrong_count(check):
     wrong = {
         "diagonal": state.graph.diagonal,
         "row sums": state.graph.row_sums,
-        "confidences": state.log.pairs["added"],
+        "confidences": state.confidences._types["weight"],
         "co-occurrence counts": state.graph.items_of[0],
     }
     wrong[check][0] += 1
@@ -190,10 +190,15 @@ def test_a_weight_given_later_applies_to_what_is_stored():
 
 
 def test_a_damaged_snapshot_is_noticed():
-    content = saved(state_of(random_events(2)))
-    for place in np.linspace(100, len(content) * 0.9, 20).astype(int):
-        with pytest.raises(Damaged):
-            restored(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+    content, noticed = saved(state_of(random_events(2))), 0
+    for place in np.linspace(0, len(content) - 2, 200).astype(int):
+        try:
+            copy = restored(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+        except Damaged:
+            noticed += 1
+        else:  # zip has fields that nothing reads
+            assert saved(copy) == content
+    assert noticed > 160
 
 
 def test_a_snapshot_from_a_later_release_is_refused():

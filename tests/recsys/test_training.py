@@ -11,10 +11,9 @@ from recsys.pipeline.ranker import Ranker, best_opinions, inputs
 from recsys.records.lists import ListQuery
 from recsys.registry import MODELS, RANKER, Spec
 from recsys.training import ranker, run
-from recsys.training.model import Model
 from recsys.training.replay import Replay
 from recsys.training.rows import RowCollector
-from tests.support import ARRIVAL, T0, batch, names, patterned_events, state_of
+from tests.support import ARRIVAL, T0, batch, names, patterned_events, state_of, stored_and_read
 
 EVENTS = patterned_events(3000)
 
@@ -34,7 +33,7 @@ def test_the_ranker_learns_what_the_blend_cannot_and_survives_storing(outcome):
     gate = outcome.report["gate"]
     assert outcome.promoted and gate["ndcg@10"]["new"] > gate["ndcg@10"]["serving"]
     engine = Engine(state_of(EVENTS, [{"user": "me", "item": "p14", "time": EVENTS[-1]["time"]}]))
-    engine.use("m", Model.decode(*outcome.model.encode()))
+    engine.use("m", stored_and_read(outcome.model))
     entries = engine.answer(ListQuery(kind="recommendations", user="me"), ARRIVAL).items
     assert names(entries)[0] == "p15" and entries[0].score > 0.8
 

@@ -94,7 +94,7 @@ def test_a_store_that_was_rolled_back_does_not_bring_back_an_erased_user(rig, tm
 
 def test_a_bot_is_not_ranked_ahead_of_others(rig):
     rig.settle()
-    rig.apply([{"user": "bot", "item": k} for k in range(6000)] + pair("a"))
+    rig.apply([{"user": "bot", "item": k} for k in range(12_000)] + pair("a"))
     assert rig.publisher._users.take_hurried(9).tolist() == [rig.state.users.find("a")]
     assert len(rig.publisher._heavy_users) == 1
 

@@ -27,18 +27,17 @@ class Ratings:
 
     @classmethod
     def of(cls, state: State) -> "Ratings":
-        pairs = state.log.pairs
-        rated = pairs["rated"] >= 0
+        sums = state.confidences.sums(pairs := state.log.pairs())
+        rated = sums["rated"] >= 0
         if not rated.any():
             raise FreshrecError("a rating model needs events with a rating, and there are none yet")
-        ratings = pairs["rating"][rated].astype(np.float64)
+        ratings = sums["rating"][rated].astype(np.float64)
         mean, spread = float(ratings.mean()), float(ratings.std())
         values = ((ratings - mean) / (spread or 1)).astype(np.float32)
         shape = len(state.users) + 1, len(state.items) + 1
         scale = state.confidences.rating_scale
-        return cls(
-            pairs["user"][rated], pairs["item"][rated], values, shape, mean, spread, scale, all_serials(state)
-        )
+        users, items = (state.log.events[side][pairs[rated]] for side in ("user", "item"))
+        return cls(users, items, values, shape, mean, spread, scale, all_serials(state))
 
     def shuffled(self, rng: np.random.Generator) -> "Ratings":
         order = rng.permutation(len(self.values))

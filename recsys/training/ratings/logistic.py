@@ -29,22 +29,19 @@ class LogisticConfig(DescentConfig, frozen=True, kw_only=True):
 def train_logistic(
     state: State, config: LogisticConfig, _previous: Mapping[str, Array] | None
 ) -> dict[str, Array]:
-    rng, pairs, shape = (
-        np.random.default_rng(config.seed),
-        state.log.pairs,
-        (len(state.users), len(state.items)),
-    )
+    rng, shape = np.random.default_rng(config.seed), (len(state.users), len(state.items))
+    events, pairs = state.log.events, state.log.pairs()
     chosen, refused, unopposed = pair_labels(state)
-    labelled = chosen | refused
-    drawers = np.repeat(pairs["user"][unopposed], config.negatives)
+    labelled = pairs[(chosen | refused)[pairs]]
+    drawers = np.repeat(events["user"][pairs[unopposed[pairs]]], config.negatives)
 
     def examples() -> Ratings:
         drawn = rng.integers(shape[1], size=len(drawers), dtype=np.int32)
         found = state.log.find_pairs(drawers, drawn)
         kept = (found < 0) | ~chosen[found]
         users, items = (
-            np.append(pairs["user"][labelled], drawers[kept]),
-            np.append(pairs["item"][labelled], drawn[kept]),
+            np.append(events["user"][labelled], drawers[kept]),
+            np.append(events["item"][labelled], drawn[kept]),
         )
         labels = np.append(chosen[labelled], np.zeros(kept.sum(), np.bool_)).astype(np.float32)
         return Ratings(
@@ -53,7 +50,7 @@ def train_logistic(
 
     first = examples()
     users, items = (Side.start(each, np.zeros(len(each), np.float32), config, rng) for each in first.counts())
-    positives = chosen.sum()
+    positives = chosen[pairs].sum()
     log_odds = float(np.log((positives + 1) / (len(first.values) - positives + 1)))  # μ
     for rate in config.rates():
         epoch = examples().shuffled(rng)
