@@ -96,6 +96,9 @@ def _nearest_visits(
         for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
             for back in range(1, min(rows[item].size, latest) + 1, 16):
                 prefetch(timelines, rows[item].start + rows[item].size - back)
+        for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
+            for back in range(1, min(rows[item].size, latest) + 1):
+                prefetch(log, timelines[rows[item].start + rows[item].size - back])
         for k in range(starts[b], min(starts[b + 1], starts[b] + history)):
             if k > starts[b] and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
                 recency *= _EARLIER_VISIT**0.5
@@ -104,7 +107,7 @@ def _nearest_visits(
             total, recency = total + weight, recency * decay
             now = times[starts[b]] // SECOND >> _VISIT_BITS
             last, count = row.start + row.size - 1, min(row.size, latest)
-            for back in range(count):  # by itself, so that the cache misses overlap
+            for back in range(count):
                 event = log[np.uint32(timelines[last - back])]
                 visits[back] = np.int64(event.user) << 20 | event.time // SECOND >> _VISIT_BITS
             for back in range(count):

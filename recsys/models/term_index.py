@@ -1,6 +1,8 @@
 """Items by the terms and numbers of their attributes. A cache that follows the catalogue."""
 
+from array import array
 from collections import Counter
+from itertools import repeat
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -50,23 +52,21 @@ class TermIndex:
         if self._followed == len(changed):
             return
         self._terms_of.reserve(len(state.items))
-        owners: list[int] = []
-        added: list[Array] = []
+        owners, added, is_changed = array("i"), array("i"), False
         for item in dict.fromkeys(changed[self._followed :]):
             attributes = state.catalog.items[item]
             self._set_numbers(item, numbers(attributes), len(state.items))
             if (held := self._terms.add(terms(attributes))).tobytes() != self._terms_of[item].tobytes():
                 self._terms_of.rows["size"][item] = 0
-                owners.append(item)
-                added.append(held)
+                owners.extend(repeat(item, len(held)))
+                added.frombytes(held.tobytes())
+                is_changed = True
         self._followed = len(changed)
         self.number_fields = sorted(
             field for field, _ in self._number_counts.most_common(_USED_NUMBER_FIELDS)
         )
-        if owners:
-            self._terms_of.append(
-                np.repeat(owners, [len(each) for each in added]).astype(np.int32), np.concatenate(added)
-            )
+        if is_changed:
+            self._terms_of.append(np.array(owners, np.int32), np.array(added, np.int32))
             new = self._terms.names[len(self.is_category) :]
             self.is_category = np.append(
                 self.is_category, np.array([n.startswith(_CATEGORY) for n in new], bool)

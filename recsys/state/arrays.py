@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from recsys.kernel import Array, kernel, prefetch
 
-_ROW = np.dtype([("start", "u4"), ("size", "i4"), ("room", "i4"), ("adding", "i4")], align=True)
+_ROW = np.dtype([("start", "u4"), ("size", "i4"), ("room", "i4")], align=True)
 _AHEAD = 16
 _LOOSE = 1.25  # times the values held
 
@@ -25,7 +25,7 @@ class Ragged:
     """A list for each row, all in one array. Row r is `values[start : start + size]`."""
 
     def __init__(self, dtype: DTypeLike = np.int32) -> None:
-        self.rows = np.zeros(0, _ROW)
+        self.rows = self._table = np.zeros(0, _ROW)
         self.values = np.zeros(0, dtype)
         self._used = self._checked = 0
 
@@ -34,8 +34,9 @@ class Ragged:
         return self.values[start : start + self.rows["size"][row]]
 
     def reserve(self, rows: int) -> None:
-        if rows > len(self.rows):  # copying rows that were never used would make their pages take memory
-            self.rows = grown(self.rows, rows) if self._used else np.zeros(rows * 3 // 2, _ROW)
+        if rows > len(self._table):  # copying rows that were never used would make their pages take memory
+            self._table = grown(self.rows if self._used else self.rows[:0], rows * 3 // 2)
+        self.rows = self._table[: max(rows, len(self.rows))]
 
     def expect(self, rows: Array) -> None:
         """Lays an empty one out for values in those rows, so that adding them moves nothing."""
@@ -58,7 +59,7 @@ class Ragged:
         distinct, added, needed = _plan(self.rows, rows)
         if self._used + needed > len(self.values):
             self._compact(needed)
-        self._used = _append(self.rows, self.values, self._used, distinct, rows, values)
+        self._used = _append(self.rows, self.values, self._used, distinct, added, rows, values)
         return distinct, added
 
     def _compact(self, needed: int) -> None:
@@ -92,36 +93,38 @@ def _room_for(size: int) -> int:
 
 @kernel
 def _plan(table: Array, rows: Array) -> tuple[Array, Array, int]:
-    distinct = np.empty(len(rows), np.int32)
-    count = 0
+    """Counts in the table itself, where a negative room marks a row as met, and then puts it back."""
+    distinct, added, count = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32), 0
     for k, row in enumerate(rows):
         prefetch(table, rows[min(k + _AHEAD, len(rows) - 1)])
-        if table[row].adding == 0:
-            distinct[count] = row
+        entry = table[row]
+        if entry.room >= 0:
+            distinct[count], added[count], entry.room = row, -entry.size, ~entry.room
             count += 1
-        table[row].adding += 1
-    added = np.empty(count, np.int32)
+        entry.size += 1
     needed = 0
     for k in range(count):
         entry = table[distinct[k]]
-        added[k] = entry.adding
-        if entry.size + entry.adding > entry.room:
-            needed += _room_for(entry.size + entry.adding)
-    return distinct[:count], added, needed
+        added[k] += entry.size
+        if entry.size > ~entry.room:
+            needed += _room_for(entry.size)
+        entry.size, entry.room = entry.size - added[k], ~entry.room
+    return distinct[:count], added[:count], needed
 
 
 @kernel
-def _append(table: Array, data: Array, used: int, distinct: Array, rows: Array, values: Array) -> int:
+def _append(
+    table: Array, data: Array, used: int, distinct: Array, added: Array, rows: Array, values: Array
+) -> int:
     for place, row in enumerate(distinct):
         prefetch(data, table[distinct[min(place + _AHEAD, len(distinct) - 1)]].start)
         entry = table[row]
-        if entry.size + entry.adding > entry.room:
+        if entry.size + added[place] > entry.room:
             for k in range(entry.size):
                 data[used + k] = data[entry.start + k]
             entry.start = used
-            entry.room = _room_for(entry.size + entry.adding)
+            entry.room = _room_for(entry.size + added[place])
             used += entry.room
-        entry.adding = 0
     for k in range(len(rows)):
         later = table[rows[min(k + _AHEAD, len(rows) - 1)]]
         prefetch(data, later.start + later.size)

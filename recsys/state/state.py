@@ -1,6 +1,6 @@
 """All exact state, and the one path by which journal entries change it."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from hashlib import blake2b
 
 import numpy as np
@@ -33,7 +33,7 @@ _LOAD_CHUNK = 500_000
 class State:
     def __init__(self, config: EngineConfig) -> None:
         self.config = config
-        self.users, self.items = Users(Texts()), Ids()
+        self.users, self.items = Users(Texts(), np.zeros(1, np.int64)), Ids()
         self.log = EventLog()
         self.notes = Notes(Texts())
         self.confidences = Confidences(config, self.log)
@@ -79,42 +79,42 @@ class State:
         if len(kept := self.log.add(rows)) < len(rows):
             rows = rows[kept]
         if len(rows):
-            numbers, weights = self._count(rows, first)
-            self._add_to_histories(numbers, weights > 0)
+            self.confidences.add(first)
+            numbers = np.arange(first, first + len(rows), dtype=np.int32)
+            self._add_to_histories(numbers, self._add_to_tallies(rows, numbers))
             self._update_graphs(self.log.pair_of(numbers))
         return rows["user"].copy()
 
     def load(self, events: EventTable) -> None:
         """Does what `add_rows` would to a state with no events. Knowing all ahead saves time and memory."""
-        log, chose = self.log, [np.zeros(0, np.bool_)]
+        log, chose = self.log, list[Future[Array]]()
         log.reserve(len(events))
-        for chunk in _chunks(len(events)):
-            first, rows = len(log.events), events[chunk]
-            chose.append(self._count(rows[log.add(rows)], first)[1] > 0)
-        is_choice, users, items = np.concatenate(chose), log.events["user"], log.events["item"]
-
-        def load_histories() -> None:
-            self.histories.of_user.expect(users[is_choice])
-            self.histories.of_item.expect(items[is_choice])
-            for chunk in _chunks(len(is_choice)):
-                self._add_to_histories(np.arange(chunk.start, chunk.stop, dtype=np.int32), is_choice[chunk])
-
-        with ThreadPoolExecutor(1, "histories") as beside:
-            histories, pairs = beside.submit(load_histories), log.pairs()
-            self.graph.items_of.expect(users[pairs[is_choice[pairs]]])
-            self.graph.users_of.expect(items[pairs[is_choice[pairs]]])
+        with ThreadPoolExecutor(1, "loading") as beside:
+            for chunk in _chunks(len(events)):
+                first, rows = len(log.events), events[chunk]
+                rows = rows[log.add(rows)]
+                self.confidences.add(first)
+                wait(chose[-1:])
+                numbers = np.arange(first, len(log.events), dtype=np.int32)
+                chose.append(beside.submit(self._add_to_tallies, rows, numbers))
+            is_choice = np.concatenate([np.zeros(0, np.bool_), *(each.result() for each in chose)])
+            histories, pairs = beside.submit(self._load_histories, is_choice), log.pairs()
+            self.graph.items_of.expect(log.events["user"][pairs[is_choice[pairs]]])
+            self.graph.users_of.expect(log.events["item"][pairs[is_choice[pairs]]])
             for chunk in _chunks(len(pairs)):
                 self._update_graphs(pairs[chunk])
             histories.result()
         self._marked[:] = False
 
-    def _count(self, new: Array, first: int) -> tuple[Array, Array]:
-        """Takes the rows that the log has just stored. Returns their numbers and weights."""
-        self.confidences.add(first)
-        numbers, weights = (
-            np.arange(first, first + len(new), dtype=np.int32),
-            self.confidences.weights_of(new),
-        )
+    def _load_histories(self, is_choice: Array) -> None:
+        self.histories.of_user.expect(self.log.events["user"][is_choice])
+        self.histories.of_item.expect(self.log.events["item"][is_choice])
+        for chunk in _chunks(len(is_choice)):
+            self._add_to_histories(np.arange(chunk.start, chunk.stop, dtype=np.int32), is_choice[chunk])
+
+    def _add_to_tallies(self, new: Array, numbers: Array) -> Array:
+        """Returns whether each is a choice."""
+        weights = self.confidences.weights_of(new)
         self.trends.add(new, numbers, weights, self.catalog.segment_of)
         self.clock = int(new["time"][weights > 0].max(initial=self.clock))
         if self.experiments.arms:
@@ -124,7 +124,7 @@ class State:
                 noted["user"].tolist(), noted["note"].tolist(), bought, strict=True
             ):
                 self.experiments.attribute(self.users.name(user), self.notes[note][1], is_bought)
-        return numbers, weights
+        return weights > 0
 
     def _add_to_histories(self, numbers: Array, is_choice: Array) -> None:
         self.histories.add(self.log.events.core, numbers[is_choice], numbers[~is_choice], self._marked)

@@ -22,10 +22,13 @@ class Users:
     Its successor closes the gaps that forgotten users left, so a model knows a user by their serial.
     """
 
-    def __init__(self, texts: Texts, serials: Array | None = None) -> None:
+    def __init__(self, texts: Texts, serials: Array) -> None:
+        """`serials` are those of `texts`, and then the next."""
         self.texts = texts
         self.forgotten: list[int] = []
-        self._serials = np.zeros(1, np.int64) if serials is None else serials  # of `texts`, and then the next
+        # Those of the users up to the last gap. The rest follow on.
+        gaps = np.flatnonzero(np.diff(serials) > 1)
+        self._serials = serials[: gaps.max(initial=-1) + 2].copy()
         self._slots = np.zeros(0, np.int32)  # an open-addressing hash table of numbers plus one
         self._hashes = np.zeros(0, np.uint32)
         self._hashed = 0

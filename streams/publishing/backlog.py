@@ -28,8 +28,7 @@ class Backlog:
         return bool(self._hurried)
 
     def reserve(self, size: int) -> None:
-        # When those in a snapshot were last touched is not known, so it is taken to be as late as can be.
-        self._touched_at = grown(self._touched_at, size, self._loaded_at)
+        self._touched_at = grown(self._touched_at, size)
         self._waiting = grown(self._waiting, size)
 
     def touch(self, numbers: Array, position: int) -> None:
@@ -47,9 +46,11 @@ class Backlog:
 
     def redo(self, since: Array) -> None:
         """Puts first each number that was touched after its position in `since`."""
-        numbers = np.flatnonzero(self._touched_at[: len(since)] > since)
+        # When those in a snapshot were last touched is not known, so it is taken to be as late as can be.
+        touched_at = np.maximum(self._touched_at[: len(since)], self._loaded_at)
+        numbers = np.flatnonzero(touched_at > since)
         if len(numbers):
-            numbers = numbers[np.argsort(-self._touched_at[numbers], kind="stable")]
+            numbers = numbers[np.argsort(-touched_at[numbers], kind="stable")]
             self._waiting[numbers] = True
             position = int(since[numbers].min()) + 1
             self._queue.appendleft((min(position, self._queue[0][0]) if self._queue else position, numbers))

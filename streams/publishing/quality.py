@@ -15,13 +15,13 @@ from streams import metrics
 TOP = 10
 _UNKNOWN = -2  # a list that was published before this worker took its share
 _TIMED_AT_ONCE = 16  # of one write's lists, which waited about equally long
-_SURVEYED_USERS = 200_000
+_MOST_FOLLOWED = 250_000  # users whose top tens are kept; with more, every second is, or fourth, and so on
 
 
 class Quality:
     def __init__(self, state: State, pulse: Pulse) -> None:
         self._state, self._pulse = state, pulse
-        self._tops = np.full((len(state.users), TOP), _UNKNOWN, np.int32)
+        self._tops, self._stride = np.zeros((0, TOP), np.int32), 1
         self._waiting_since = np.zeros(0, np.int64)  # by user: when their oldest unpublished event was sent
         self._events, self._users = len(state.log.events), len(state.users)
         self._trending: Array = np.full(TOP, -1, np.int32)  # what a stranger gets
@@ -29,19 +29,17 @@ class Quality:
     def judge(self, ours: Array, sent: int, is_live: bool) -> None:
         """Takes in the events since the last call. `ours` says of each whether its user is this worker's."""
         log, users = self._state.log, len(self._state.users)
-        self._tops, self._waiting_since = (
-            grown(self._tops, users, _UNKNOWN),
-            grown(self._waiting_since, users),
-        )
-        self._tops[self._users : users] = self._trending if self._trending[0] >= 0 else _UNKNOWN
+        self._reserve()
+        newcomers = slice(self._followed(self._users), self._followed(users))
+        self._tops[newcomers] = self._trending if self._trending[0] >= 0 else _UNKNOWN
         if is_live and ours.any():
             events = log.events[self._events :]
             ours = ours & (events["arrived"] >= sent // SECOND)  # not those that a merge brought along
             events, pairs = events[ours], log.pair_of(self._events + np.flatnonzero(ours))
             waiting = events["user"][self._waiting_since[events["user"]] == 0]
             self._waiting_since[waiting] = sent
-            firsts = events[self._are_first_choices(events, pairs)]
-            tops = self._tops[firsts["user"]]
+            firsts = events[self._are_first_choices(events, pairs) & (events["user"] % self._stride == 0)]
+            tops = self._tops[firsts["user"] // self._stride]
             hits, judged = int((tops == firsts["item"][:, None]).sum()), int((tops[:, 0] != _UNKNOWN).sum())
             self._pulse.hits, self._pulse.judged = self._pulse.hits + hits, self._pulse.judged + judged
             metrics.JUDGED["hit"].inc(hits)
@@ -53,11 +51,12 @@ class Quality:
         return self._state.log.events["user"][self._events :]
 
     def rank(self, users: Array, items: Array, own: Array) -> None:
-        self._tops = grown(self._tops, len(self._state.users), _UNKNOWN)
-        shown = np.where(own[:, : 3 * TOP], -1, items[:, : 3 * TOP])
+        self._reserve()
+        followed = users % self._stride == 0
+        shown = np.where(own[followed, : 3 * TOP], -1, items[followed, : 3 * TOP])
         shown = np.take_along_axis(shown, np.argsort(shown < 0, axis=1, kind="stable")[:, :TOP], axis=1)
-        self._tops[users] = -1
-        self._tops[users, : shown.shape[1]] = shown
+        self._tops[rows := users[followed] // self._stride] = -1
+        self._tops[rows, : shown.shape[1]] = shown
 
     def published(self, users: Array) -> None:
         users = users[users < len(self._waiting_since)]
@@ -67,10 +66,9 @@ class Quality:
             self._pulse.freshness[bisect_left(SECONDS_BUCKETS, seconds)] += 1
 
     def survey(self, engine: Engine) -> None:
-        """Over the top tens of the latest users."""
         state = self._state
         self._trending = engine.trending(None, engine.available(now()), TOP).items[0]
-        tops = self._tops[max(len(state.users) - _SURVEYED_USERS, 0) : len(state.users)]
+        tops = self._tops[: self._followed(len(state.users))]
         counts = np.bincount(tops.ravel() - _UNKNOWN, minlength=len(state.items) - _UNKNOWN)[-_UNKNOWN:]
         users, available = state.graph.diagonal[: len(counts)], state.catalog.gone_at[: len(counts)] > now()
         best = np.argsort(-users)[: max(np.count_nonzero(users) // 100, TOP)]
@@ -78,6 +76,17 @@ class Quality:
         self._pulse.best_sellers = float(counts[best].sum() / max(counts.sum(), 1))
         metrics.COVERAGE.set(self._pulse.coverage)
         metrics.BEST_SELLERS.set(self._pulse.best_sellers)
+
+    def _followed(self, users: int) -> int:
+        """How many of the first so many."""
+        return -(-users // self._stride)
+
+    def _reserve(self) -> None:
+        users = len(self._state.users)
+        while self._followed(users) > _MOST_FOLLOWED:
+            self._tops, self._stride = self._tops[::2].copy(), 2 * self._stride
+        self._tops = grown(self._tops, self._followed(users), _UNKNOWN)
+        self._waiting_since = grown(self._waiting_since, users)
 
     def _are_first_choices(self, events: Array, pairs: Array) -> Array:
         """A list leaves out what its user has, so only a first choice could have been in it."""
