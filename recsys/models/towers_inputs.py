@@ -25,7 +25,7 @@ class Bags(NamedTuple):
 
     def pool(self, table: Array) -> Array:
         """(bags, pools × the table's width)."""
-        return _pool(*self, table, (0,) * table.shape[1])
+        return _pool(*self, table)
 
 
 def term_bags(found: Iterable[list[int]]) -> Bags:
@@ -67,9 +67,8 @@ def _weigh_histories(starts: Array, items: Array, likings: Array, times: Array) 
 
 
 @vector_kernel
-def _pool(starts: Array, rows: Array, weights: Array, table: Array, width: tuple[int, ...]) -> Array:
-    """`width` is a tuple as long as an embedding, so that the loops are unrolled."""
-    size, pools = len(width), weights.shape[1]
+def _pool(starts: Array, rows: Array, weights: Array, table: Array) -> Array:
+    size, pools = table.shape[1], weights.shape[1]
     pooled = np.zeros((len(starts) - 1, pools, size), np.float32)
     for b in range(len(pooled)):
         for place in range(starts[b], starts[b + 1]):

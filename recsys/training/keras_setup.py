@@ -6,7 +6,7 @@ from typing import Any
 
 
 def load_keras() -> tuple[Any, Any]:
-    """Import and return `(tensorflow, keras)`, quiet and sized to the cores this process may use."""
+    """Import and return `(tensorflow, keras)`, quiet and sized to this process's cores."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN announces itself on stderr, and its sums vary from run to run.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -15,7 +15,7 @@ def load_keras() -> tuple[Any, Any]:
     import tensorflow
 
     tensorflow.get_logger().setLevel("ERROR")
-    cores = _usable_cores()
+    cores = max(usable_cores() // 2, 1)  # its operations are small, and the rest of a run needs the others
     # The counts are fixed once TensorFlow has run its first operation.
     with contextlib.suppress(RuntimeError):
         tensorflow.config.threading.set_intra_op_parallelism_threads(cores)
@@ -23,7 +23,7 @@ def load_keras() -> tuple[Any, Any]:
     return tensorflow, keras
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

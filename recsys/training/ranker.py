@@ -1,5 +1,6 @@
 """Fits the ranker in Keras, with a listwise softmax loss."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,11 @@ def _fit(values: list[Array], offsets: Array, labels: Array) -> Any:
 
     rng = np.random.default_rng(0)
     order = np.concatenate([rng.permutation(count) for _ in range(steps * _BATCH // count + 1)])
-    for batch in order[: steps * _BATCH].reshape(steps, _BATCH):
-        step(np.concatenate([values[k] for k in batch]), offsets[batch], labels[batch])
+    with ThreadPoolExecutor(1, "ranker") as beside:  # takes a step while the next is gathered
+        taking: Future[Any] = beside.submit(int)
+        for batch in order[: steps * _BATCH].reshape(steps, _BATCH):
+            gathered = np.concatenate([values[k] for k in batch]), offsets[batch], labels[batch]
+            taken, taking = taking, beside.submit(step, *map(tf.convert_to_tensor, gathered))
+            taken.result()
+        taking.result()
     return network

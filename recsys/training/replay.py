@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Replay:
         self._blank = snapshot._replace(events=EventTable.empty(), dead=snapshot.dead[:0].copy())
         order = np.argsort(snapshot.events["time"], kind="stable").astype(np.int32)
         self.events = snapshot.events.take(order)
-        self.state = self._blank.restore(original.config)
+        self._config = original.config
         confidences, pairs = original.confidences, original.log.pair_of(order)
         weights = confidences.weights_of(self.events)
         choices = np.flatnonzero(weights > 0)
@@ -43,13 +44,17 @@ class Replay:
         first_choice[pairs[choices[::-1]]] = choices[::-1]
         self._is_first = first_choice[pairs] == np.arange(len(self.events))
         self._is_repurchase = (weights > 0) & confidences.are_purchases(self.events) & ~self._is_first
-        self._weights = np.sqrt(weights)
+        self._weights = np.sqrt(weights).astype(np.float32)
         self.first_choice = int(choices[0]) if len(choices) else len(self.events)
+
+    @cached_property
+    def state(self) -> State:
+        return self._blank.restore(self._config)
 
     def again(self) -> "Replay":
         """Another, from the start."""
         other = copy(self)
-        other.state = self._blank.restore(self.state.config)
+        vars(other).pop("state", None)
         return other
 
     def place_after(self, event: Any) -> int:
@@ -86,7 +91,7 @@ class Replay:
             first, last = keys.searchsorted([(user << 32) + place + 1, user + 1 << 32])
             soon = items[first : min(last, first + SOON)]
             yield Question(
-                event["user"], int(event["item"][0]), self._weights[place], is_repeat, allowed, soon
+                event["user"], int(event["item"][0]), float(self._weights[place]), is_repeat, allowed, soon
             )
 
 

@@ -30,6 +30,11 @@ class RowCollector:
         self.asked = 0  # a question whose items were not retrieved makes no row
         self._rng = np.random.default_rng(0)
 
+    def join(self, later: "RowCollector") -> None:
+        self.names = self.names if self.rows else later.names
+        self.rows, later.rows = self.rows + later.rows, []
+        self.asked += later.asked
+
     def add(self, engine: Engine, questions: Iterable[Question]) -> None:
         state, pipeline = engine.state, engine.pipeline
         for question in questions:

@@ -10,9 +10,10 @@ Each fit starts from the one before it, and the first from the last run's first.
 
 import gc
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +26,9 @@ from recsys.kernel import Array
 from recsys.registry import DEFAULT, MODELS, RANKER, model_config, predicts_ratings, trained_models
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
+from recsys.training.apart import Apart
 from recsys.training.gate import compare
-from recsys.training.keras_setup import load_keras
+from recsys.training.keras_setup import load_keras, usable_cores
 from recsys.training.model import FIRST_FIT, Model, Parts
 from recsys.training.ranker import train_ranker
 from recsys.training.replay import Replay
@@ -35,6 +37,7 @@ from recsys.training.rows import RowCollector
 _GATE_QUESTIONS = 1_500
 _ROWS_SHARE, _ROWS_EVENTS = 0.36, 300_000
 _MIN_ROWS = 300  # with fewer, the fixed blend goes on ranking
+_APART_QUESTIONS = 2_000  # fewer do not repay starting a process
 _CUTS = "cuts"  # a part of a model that only the next run reads
 
 
@@ -65,27 +68,28 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     first_end, last_end = (replay.events[cut - 1 : cut] for cut in (cuts[0], cuts[-1]))
     parts: Parts = {_CUTS: {"first": first_end, "last": last_end}}
     report: dict[str, Any] = {}
-    # The later fits run beside the rows, on a state of their own. BLAS's threads would only fight them.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(1, "fits") as pool:
-        ahead, fits = replay.again(), list[Future[Parts]]()
-        for cut in cuts:
-            fits.append(pool.submit(_fit_at, ahead, cut, config, fits[-1] if fits else start))
+    ahead = replay.again()
+    # Several things run at once, and BLAS's threads would only fight them.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2, "training") as pool:
+        fitted = pool.submit(_fit_at, ahead, cuts[0], config, start)
         if len(cuts) > 1:
-            with _timed(seconds, "fits"):
-                load_keras()  # takes seconds, in which the first fit trains the models that do without
-            collector = RowCollector()
-            for fit, first, last in zip(fits, cuts, cuts[1:], strict=False):
+            with _collecting(cuts, config) as collect:
                 with _timed(seconds, "fits"):
-                    engine = _engine(replay.state, config, Model(fit.result()))
+                    load_keras()  # takes seconds, in which the first fit trains the models that do without
+                    first = fitted.result()
                 with _timed(seconds, "rows"):
-                    collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
-            parts |= {FIRST_FIT + name: arrays for name, arrays in fits[0].result().items()}
+                    second = pool.submit(_fit_at, ahead, cuts[1], config, first)
+                    later = pool.submit(lambda: collect(replay.again(), config, second.result(), *cuts[1:]))
+                    collector = _collect(replay.again(), config, first, *cuts[:2])
+                    fitted = pool.submit(_fit_at, ahead, cuts[2], config, second.result())
+                    collector.join(later.result())
+            parts |= {FIRST_FIT + name: arrays for name, arrays in first.items()}
             report["ranker"] = {"questions": collector.asked, "rows": len(collector.rows)}
             if len(collector.rows) >= _MIN_ROWS:
                 with _timed(seconds, "ranker"):
                     parts[RANKER] = _finite(RANKER, train_ranker(*collector.names, collector.rows))
         with _timed(seconds, "fits"):
-            model = Model(parts | fits[-1].result())
+            model = Model(parts | fitted.result())
         with _timed(seconds, "gate"):
             engines = _engine(ahead.state, config, model), _engine(ahead.state, config, serving)
             verdict = compare(*engines, ahead.questions(cuts[-1], len(ahead.events), _GATE_QUESTIONS))
@@ -109,8 +113,23 @@ def _plan(replay: Replay, serving: Model | None, config: EngineConfig) -> tuple[
     return cuts, earlier if seen.get("first", size) <= rows_from else {}
 
 
-def _fit_at(replay: Replay, cut: int, config: EngineConfig, start: Parts | Future[Parts]) -> Parts:
-    start = start.result() if isinstance(start, Future) else start
+@contextmanager
+def _collecting(cuts: list[int], config: EngineConfig) -> Iterator[Callable[..., RowCollector]]:
+    """`_collect`, for the later rows."""
+    if usable_cores() == 1 or min(cuts[2] - cuts[1], config.ranker_questions // 2) < _APART_QUESTIONS:
+        yield _collect
+    else:
+        with Apart() as apart:
+            yield partial(apart.call, _collect)
+
+
+def _collect(replay: Replay, config: EngineConfig, fitted: Parts, first: int, last: int) -> RowCollector:
+    collector, engine = RowCollector(), _engine(replay.state, config, Model(fitted))
+    collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
+    return collector
+
+
+def _fit_at(replay: Replay, cut: int, config: EngineConfig, start: Parts) -> Parts:
     replay.advance(cut)
     return _fit(replay.state, config, start)
 

@@ -44,7 +44,7 @@ class Embeddings:
 def unpool(bags: Bags, gradients: Array, into: Array) -> None:
     """Adds each bag's gradient to the rows that it pooled."""
     shape = len(gradients), bags.weights.shape[1], into.shape[1]
-    _unpool(*bags, np.array(gradients, order="C").reshape(shape), into, (0,) * into.shape[1])
+    _unpool(*bags, np.array(gradients, order="C").reshape(shape), into)
 
 
 def select(bags: Bags, chosen: Array) -> Bags:
@@ -65,16 +65,14 @@ def _select(starts: Array, rows: Array, weights: Array, chosen: Array) -> tuple[
 
 
 @vector_kernel
-def _unpool(
-    starts: Array, rows: Array, weights: Array, gradients: Array, into: Array, width: tuple[int, ...]
-) -> None:
+def _unpool(starts: Array, rows: Array, weights: Array, gradients: Array, into: Array) -> None:
     for b in range(len(gradients)):
         for place in range(starts[b], starts[b + 1]):
             row = np.uint32(rows[place])
             for pool in range(weights.shape[1]):
                 weight = weights[place, pool]
                 if weight > 1e-3:
-                    for k in range(len(width)):
+                    for k in range(into.shape[1]):
                         into[row, k] += weight * gradients[b, pool, k]
 
 

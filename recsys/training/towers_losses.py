@@ -16,8 +16,20 @@ def softmax_loss(
     `offsets` (B, n) is added to the logits: −log Q corrects for popular items being in more batches,
     and a large negative number masks an item that is no true negative.
     """
-    logits = tf.matmul(users / temperature, items, transpose_b=True) + offsets
-    return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(columns, logits))
+
+    @tf.custom_gradient  # TensorFlow's own fused loss is not vectorised, and would take most of a step
+    def loss(scaled: Tensor, items: Tensor) -> tuple[Tensor, Any]:
+        logits = tf.matmul(scaled, items, transpose_b=True) + offsets
+
+        def gradients(upstream: Tensor) -> tuple[Tensor, Tensor]:
+            shares, each = tf.nn.softmax(logits), upstream / tf.cast(tf.shape(scaled)[0], tf.float32)
+            pulled = tf.math.unsorted_segment_sum(scaled, columns, tf.shape(items)[0])
+            of_users = tf.matmul(shares, items) - tf.gather(items, columns)
+            return each * of_users, each * (tf.matmul(shares, scaled, transpose_a=True) - pulled)
+
+        return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(columns, logits)), gradients
+
+    return loss(users / temperature, items)
 
 
 def sigmoid_loss(users: Tensor, items: Tensor, labels: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
