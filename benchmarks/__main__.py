@@ -15,7 +15,7 @@ from ops.server import LaunchError
 # Each names a module with `measure(rig)`, or with `baseline(rig)` and `measure(rig, baseline)`. They run in
 # this order: first those that need no loaded product, and last those that add events to it or stop it.
 ALONE = ["als", "nearest", "python", "retail", "importing", "skew"]
-ON_THE_PRODUCT = ["catchup", "lookups", "freshness", "ingest", "operations", "ranking"]
+ON_THE_PRODUCT = ["catchup", "lookups", "memory", "freshness", "ingest", "operations", "ranking"]
 NAMES = ALONE + ON_THE_PRODUCT
 ONLY_ON_KAFKA = {"catchup", "freshness"}
 

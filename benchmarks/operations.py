@@ -1,4 +1,4 @@
-"""What an operator waits for, and the memory that they must provide."""
+"""What an operator waits for, and the memory that Redis takes."""
 
 import time
 
@@ -7,7 +7,7 @@ import redis
 
 from benchmarks.importing import import_rate
 from benchmarks.report import Figure
-from benchmarks.rig import NAMESPACE, NO_SCHEDULED_TRAINING, PATIENCE, Rig, child, seconds, timed_command
+from benchmarks.rig import NAMESPACE, NO_SCHEDULED_TRAINING, PATIENCE, Rig, seconds, timed_command
 from benchmarks.synthetic import item_id, user_id
 from freshrec import Client
 from ops.product import Product
@@ -23,7 +23,6 @@ def measure(rig: Rig) -> list[Figure]:
     client, url, status = Client(product.url), ("--url", product.url), product.settle(timeout=PATIENCE)
     figures = [
         Figure("Retraining everything from nothing", rig.training_seconds, "s"),
-        Figure("A worker's memory", child(product, "worker").memory_info().rss / 1e6, "MB"),
         *([] if rig.embedded else _redis_memory(rig, status["users"], status["items"])),
         Figure("freshrec --help", 1000 * timed_command("--help"), "ms"),
         Figure("freshrec status", 1000 * timed_command("status", *url), "ms"),

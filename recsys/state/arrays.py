@@ -7,7 +7,7 @@ from recsys.kernel import Array, kernel, prefetch
 
 _ROW = np.dtype([("start", "u4"), ("size", "i4"), ("room", "i4")], align=True)
 _AHEAD = 16
-_LOOSE = 1.25  # times the values held
+_LOOSE = 1.2  # times the values held
 
 
 def grown(array: Array, size: int, fill: float = 0) -> Array:
