@@ -10,22 +10,24 @@ from recsys.models.queries import LIVE_TOLERANCE
 from recsys.training.replay import Question
 
 
-def compare(new: Engine, serving: Engine, questions: Iterable[Question]) -> dict[str, Any]:
+def answers(engine: Engine, questions: Iterable[Question]) -> list[tuple[int, float]]:
+    """Each question's user, and the place at which the engine lists its item."""
+    return [(int(question.users[0]), _place(engine, question)) for question in questions]
+
+
+def compare(new: list[tuple[int, float]], serving: list[tuple[int, float]]) -> dict[str, Any]:
     """The new model is no worse unless it trails by more than the standard error of the difference.
 
     The measure is NDCG over the whole list, which is far steadier than over the top ten.
     """
-    users, places = [], []
-    for question in questions:
-        users.append(question.users[0])
-        places.append([_place(engine, question) for engine in (new, serving)])
-    if not places:
+    if not new:
         return {"questions": 0, "no_worse": True}
-    gains = 1 / np.log2(np.array(places) + 2)
+    users, places = [user for user, _ in new], np.array([new, serving])[:, :, 1].T
+    gains = 1 / np.log2(places + 2)
     differences = gains[:, 0] - gains[:, 1]
     by_user = np.bincount(np.unique(users, return_inverse=True)[1], differences - differences.mean())
     error = np.sqrt(max((by_user**2).sum(), differences.var() * len(places))) / len(places)
-    top = (gains * (np.array(places) < 10)).mean(axis=0)
+    top = (gains * (places < 10)).mean(axis=0)
     return {
         "questions": len(places),
         "ndcg": {"new": round(float(gains[:, 0].mean()), 4), "serving": round(float(gains[:, 1].mean()), 4)},

@@ -19,7 +19,7 @@ def load_keras() -> tuple[Any, Any]:
     # The counts are fixed once TensorFlow has run its first operation.
     with contextlib.suppress(RuntimeError):
         tensorflow.config.threading.set_intra_op_parallelism_threads(cores)
-        tensorflow.config.threading.set_inter_op_parallelism_threads(cores)
+        tensorflow.config.threading.set_inter_op_parallelism_threads(usable_cores())
     return tensorflow, keras
 
 

@@ -27,7 +27,7 @@ from recsys.registry import DEFAULT, MODELS, RANKER, model_config, predicts_rati
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.apart import Apart
-from recsys.training.gate import compare
+from recsys.training.gate import answers, compare
 from recsys.training.keras_setup import load_keras, usable_cores
 from recsys.training.model import FIRST_FIT, Model, Parts
 from recsys.training.ranker import train_ranker
@@ -72,7 +72,9 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     # Several things run at once, and BLAS's threads would only fight them.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(2, "training") as pool:
         fitted = pool.submit(_fit_at, ahead, cuts[0], config, start)
-        if len(cuts) > 1:
+        if len(cuts) == 1:
+            rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
+        else:
             with _collecting(cuts, config) as collect:
                 with _timed(seconds, "fits"):
                     load_keras()  # takes seconds, in which the first fit trains the models that do without
@@ -80,9 +82,10 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
                 with _timed(seconds, "rows"):
                     second = pool.submit(_fit_at, ahead, cuts[1], config, first)
                     later = pool.submit(lambda: collect(replay.again(), config, second.result(), *cuts[1:]))
-                    collector = _collect(replay.again(), config, first, *cuts[:2])
+                    collector = _collect(replay, config, first, *cuts[:2])
                     fitted = pool.submit(_fit_at, ahead, cuts[2], config, second.result())
                     collector.join(later.result())
+            rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
             parts |= {FIRST_FIT + name: arrays for name, arrays in first.items()}
             report["ranker"] = {"questions": collector.asked, "rows": len(collector.rows)}
             if len(collector.rows) >= _MIN_ROWS:
@@ -91,8 +94,7 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
         with _timed(seconds, "fits"):
             model = Model(parts | fitted.result())
         with _timed(seconds, "gate"):
-            engines = _engine(ahead.state, config, model), _engine(ahead.state, config, serving)
-            verdict = compare(*engines, ahead.questions(cuts[-1], len(ahead.events), _GATE_QUESTIONS))
+            verdict = compare(_gate_answers(ahead, config, model, cuts[-1]), rival.result())
     promoted = verdict.pop("no_worse")
     return Outcome(model, promoted, {"promoted": promoted, **report, "gate": verdict, "stages": seconds})
 
@@ -127,6 +129,13 @@ def _collect(replay: Replay, config: EngineConfig, fitted: Parts, first: int, la
     collector, engine = RowCollector(), _engine(replay.state, config, Model(fitted))
     collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
     return collector
+
+
+def _gate_answers(
+    replay: Replay, config: EngineConfig, model: Model | None, first: int
+) -> list[tuple[int, float]]:
+    questions = replay.questions(first, len(replay.events), _GATE_QUESTIONS)
+    return answers(_engine(replay.state, config, model), questions)
 
 
 def _fit_at(replay: Replay, cut: int, config: EngineConfig, start: Parts) -> Parts:

@@ -77,6 +77,23 @@ def test_softmax_loss_by_hand():
     assert float(softmax_loss(USER_ROWS, ITEM_ROWS, columns, offsets, 0.5)) == pytest.approx(second / 2)
 
 
+def test_the_softmax_gradient_is_that_of_its_loss():
+    from recsys.training.towers_losses import softmax_loss, tf
+
+    rng = np.random.default_rng(0)
+    users, items, offsets = (
+        tf.constant(rng.normal(size=shape), "float32") for shape in ((6, 4), (3, 4), (6, 3))
+    )
+    columns = np.array([0, 2, 2, 1, 0, 2], np.int32)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch([users, items])
+        ours = 2 * softmax_loss(users, items, columns, offsets, 0.5)
+        logits = tf.matmul(users, items, transpose_b=True) / 0.5 + offsets
+        plain = 2 * tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(columns, logits))
+    for side in (users, items):
+        np.testing.assert_allclose(tape.gradient(ours, side), tape.gradient(plain, side), atol=1e-5)
+
+
 def test_sigmoid_and_squared_losses_by_hand():
     from recsys.training.towers_losses import sigmoid_loss, squared_loss
 
@@ -180,6 +197,16 @@ def test_a_warm_start_keeps_what_it_knew_and_learns_new_items(arrays):
     assert "n1" in listed(scorer, state, 1, 10) and int(listed(scorer, state, 2)[0]) % GENRES == 2
     examples, rng = Examples(state, "softmax"), np.random.default_rng(0)
     assert examples.plan(SMALL, int(arrays["events"]), rng).size < examples.plan(SMALL, 0, rng).size / 4
+
+
+def test_a_scorer_that_moves_to_another_state_follows_that_states_catalogue(arrays):
+    first, second, scorer = planted(), planted(), Towers(SMALL, arrays)
+    first.apply([batch([described(0, 1), described(1, 2)], "items")])
+    second.apply([batch([described(1, 3), described("new", 0)], "items")])
+    scorer.item_vectors(first)
+    np.testing.assert_allclose(
+        scorer.item_vectors(second), Towers(SMALL, arrays).item_vectors(second), atol=1e-5
+    )
 
 
 def test_a_tiny_log_trains_and_a_warm_start_of_another_shape_is_ignored(arrays):

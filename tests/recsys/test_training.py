@@ -1,5 +1,7 @@
 """The ranker, its rows, and the gate."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from recsys.pipeline.ranker import Ranker, best_opinions, inputs
 from recsys.records.lists import ListQuery
 from recsys.registry import MODELS, RANKER, Spec
 from recsys.training import ranker, run
+from recsys.training.apart import Apart
 from recsys.training.replay import Replay
 from recsys.training.rows import RowCollector
 from tests.support import ARRIVAL, T0, batch, names, patterned_events, state_of, stored_and_read
@@ -64,7 +67,7 @@ def test_a_row_holds_only_what_was_known_before_its_event():
 
 
 def test_no_fit_behind_the_rows_or_the_gate_has_seen_their_events(outcome, monkeypatch):
-    fit, add, compare, asked = run._fit, RowCollector.add, run.compare, []
+    fit, add, answers, asked = run._fit, RowCollector.add, run.answers, []
 
     def spy_fit(state, config, start):
         assert start["two-tower"]["events"] <= len(state.log.events)  # it is warm, but not from the future
@@ -78,10 +81,25 @@ def test_no_fit_behind_the_rows_or_the_gate_has_seen_their_events(outcome, monke
 
     monkeypatch.setattr(run, "_fit", spy_fit)
     monkeypatch.setattr(RowCollector, "add", lambda self, engine, qs: add(self, engine, spied(engine, qs)))
-    monkeypatch.setattr(run, "compare", lambda new, old, qs: compare(new, old, spied(new, spied(old, qs))))
+    monkeypatch.setattr(run, "answers", lambda engine, qs: answers(engine, spied(engine, qs)))
     run.train(state_of(patterned_events(3050)), outcome.model)
     assert len({fitted for fitted, _ in asked}) == 4
     assert all(fitted <= place for fitted, place in asked)
+
+
+def test_rows_from_a_second_process_give_the_same_model(outcome, monkeypatch):
+    calls, call = [], Apart.call
+    monkeypatch.setattr(run, "_APART_QUESTIONS", 1)
+    monkeypatch.setattr(run, "usable_cores", lambda: 2)
+    monkeypatch.setattr(Apart, "call", lambda *given: calls.append(1) or call(*given))
+    assert run.train(state_of(EVENTS), None).model.encode()[0] == outcome.model.encode()[0]
+    assert calls == [1]
+
+
+def test_a_second_process_that_dies_fails_the_run_with_its_code():
+    with Apart() as apart, pytest.raises(FreshrecError, match="ended with code 3"):
+        assert apart.call(print, "this is no result") is None
+        apart.call(os._exit, 3)
 
 
 def test_repeat_purchases_are_questions_and_a_purchase_outweighs_a_view():

@@ -10,6 +10,7 @@ from serving import layout
 from serving.progress import PROGRESS_KEYS, Progress
 from serving.stores.database import Database
 from serving.stores.sqlite import SqliteStore
+from streams.publishing import quality
 from streams.publishing.backlog import Backlog
 from streams.publishing.publisher import Publisher
 from tests.support import batch, random_events
@@ -90,6 +91,20 @@ def test_a_store_that_was_rolled_back_does_not_bring_back_an_erased_user(rig, tm
     rig.settle()
     gone, guest = rig.store.get([layout.user_key("gone"), layout.user_key("guest")])
     assert (gone, layout.pointed_to(guest), rig.counts("x")) == (None, "stays", {"y": 1})
+
+
+@pytest.mark.parametrize(("most", "followed"), [(100, 40), (12, 10)])
+def test_live_quality_follows_an_even_sample_of_many_users(rig, monkeypatch, most, followed):
+    monkeypatch.setattr(quality, "_MOST_FOLLOWED", most)
+    rig.settle()
+    rig.apply(pair("first"))
+    for user in range(39):
+        rig.apply([{"user": user, "item": "x"}])
+    rig.settle()
+    pulse = rig.publisher.pulse
+    pulse.hits = pulse.judged = 0
+    rig.apply([{"user": "first", "item": "z"}, *({"user": user, "item": "y"} for user in range(39))])
+    assert (pulse.judged, pulse.hits) == (followed, followed - 1)
 
 
 def test_a_bot_is_not_ranked_ahead_of_others(rig):
