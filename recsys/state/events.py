@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recsys.kernel import Array
+from recsys.kernel import Array, kernel
 
 # What `stamp` holds, by which a retry is known. An event that stated neither is never a retry: it gets the
 # first free microsecond from its time on, so that it is known again in an export.
@@ -64,7 +64,7 @@ class EventTable:
         rows["time"], rows["user"], rows["item"] = core["time"], core["user"], core["item"]
         for name in ("type", *OPTIONAL):
             rows[name] = held[which] if len(held := self.columns[name]) else _usual(name, core)
-        rows["arrived"] = self.arrivals["second"][self.arrivals["first"].searchsorted(numbers, "right") - 1]
+        rows["arrived"] = _arrived(self.arrivals, numbers.astype(np.int64))
         return rows
 
     def take(self, which: slice | Array) -> "EventTable":
@@ -88,6 +88,12 @@ def runs(seconds: Array) -> Array:
     arrivals = np.empty(len(firsts), _RUN)
     arrivals["first"], arrivals["second"] = firsts, seconds[firsts]
     return arrivals
+
+
+@kernel
+def _arrived(arrivals: Any, numbers: Array) -> Array:
+    """NumPy's search would first copy the whole column."""
+    return arrivals.second[np.searchsorted(arrivals.first, numbers, side="right") - 1]
 
 
 def _usual(name: str, core: Array) -> Any:

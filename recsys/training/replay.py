@@ -36,7 +36,7 @@ class Replay:
         self._blank = snapshot._replace(events=EventTable.empty(), dead=snapshot.dead[:0].copy())
         order = np.argsort(snapshot.events["time"], kind="stable").astype(np.int32)
         self.events = snapshot.events.take(order)
-        self._config = original.config
+        self.config = original.config
         confidences, pairs = original.confidences, original.log.pair_of(order)
         weights = confidences.weights_of(self.events)
         choices = np.flatnonzero(weights > 0)
@@ -49,13 +49,17 @@ class Replay:
 
     @cached_property
     def state(self) -> State:
-        return self._blank.restore(self._config)
+        return self._blank.restore(self.config)
 
     def again(self) -> "Replay":
         """Another, from the start."""
         other = copy(self)
         vars(other).pop("state", None)
         return other
+
+    def snapshot(self) -> Snapshot:
+        """Of a state whose replay is this one."""
+        return self._blank._replace(events=self.events, dead=np.zeros(len(self.events), np.bool_))
 
     def place_after(self, event: Any) -> int:
         """The place just after a stored event or, if it is held no more, after all of its time."""

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.kernel import Array, kernel
 from recsys.models.queries import LIVE_TOLERANCE, user_queries
 from recsys.pipeline.ranker import best_opinions
-from recsys.training.replay import Question
+from recsys.training.model import Model, Parts
+from recsys.training.replay import Question, Replay
 
 WIDTH = 64
 _SOON_DECAY = 0.85
@@ -53,6 +55,14 @@ class RowCollector:
                 self.rows.append(
                     Row(raw[:, 0].take(kept, axis=1), best[:, 0], offsets, labels[kept] * is_real)
                 )
+
+
+def collect_rows(replay: Replay, config: EngineConfig, fitted: Parts, first: int, last: int) -> RowCollector:
+    """Half of a run's rows, from those places of the log."""
+    collector, engine = RowCollector(), Engine(replay.state, config)
+    engine.use("", Model(fitted))
+    collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
+    return collector
 
 
 @kernel

@@ -32,7 +32,7 @@ from recsys.training.keras_setup import load_keras, usable_cores
 from recsys.training.model import FIRST_FIT, Model, Parts
 from recsys.training.ranker import train_ranker
 from recsys.training.replay import Replay
-from recsys.training.rows import RowCollector
+from recsys.training.rows import RowCollector, collect_rows
 
 _GATE_QUESTIONS = 1_500
 _ROWS_SHARE, _ROWS_EVENTS = 0.36, 300_000
@@ -75,14 +75,14 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
         if len(cuts) == 1:
             rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
         else:
-            with _collecting(cuts, config) as collect:
+            with _collecting(replay.again(), min(cuts[2] - cuts[1], config.ranker_questions // 2)) as collect:
                 with _timed(seconds, "fits"):
                     load_keras()  # takes seconds, in which the first fit trains the models that do without
                     first = fitted.result()
                 with _timed(seconds, "rows"):
                     second = pool.submit(_fit_at, ahead, cuts[1], config, first)
-                    later = pool.submit(lambda: collect(replay.again(), config, second.result(), *cuts[1:]))
-                    collector = _collect(replay, config, first, *cuts[:2])
+                    later = pool.submit(lambda: collect(config, second.result(), *cuts[1:]))
+                    collector = collect_rows(replay, config, first, *cuts[:2])
                     fitted = pool.submit(_fit_at, ahead, cuts[2], config, second.result())
                     collector.join(later.result())
             rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
@@ -116,26 +116,22 @@ def _plan(replay: Replay, serving: Model | None, config: EngineConfig) -> tuple[
 
 
 @contextmanager
-def _collecting(cuts: list[int], config: EngineConfig) -> Iterator[Callable[..., RowCollector]]:
-    """`_collect`, for the later rows."""
-    if usable_cores() == 1 or min(cuts[2] - cuts[1], config.ranker_questions // 2) < _APART_QUESTIONS:
-        yield _collect
+def _collecting(replay: Replay, questions: int) -> Iterator[Callable[..., RowCollector]]:
+    """What collects the later rows."""
+    if usable_cores() == 1 or questions < _APART_QUESTIONS:
+        yield partial(collect_rows, replay)
     else:
-        with Apart() as apart:
-            yield partial(apart.call, _collect)
-
-
-def _collect(replay: Replay, config: EngineConfig, fitted: Parts, first: int, last: int) -> RowCollector:
-    collector, engine = RowCollector(), _engine(replay.state, config, Model(fitted))
-    collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
-    return collector
+        with Apart(replay) as apart:
+            yield apart.collect_rows
 
 
 def _gate_answers(
     replay: Replay, config: EngineConfig, model: Model | None, first: int
 ) -> list[tuple[int, float]]:
-    questions = replay.questions(first, len(replay.events), _GATE_QUESTIONS)
-    return answers(_engine(replay.state, config, model), questions)
+    engine = Engine(replay.state, config)
+    if model:
+        engine.use("", model)
+    return answers(engine, replay.questions(first, len(replay.events), _GATE_QUESTIONS))
 
 
 def _fit_at(replay: Replay, cut: int, config: EngineConfig, start: Parts) -> Parts:
@@ -155,13 +151,6 @@ def _finite(name: str, arrays: dict[str, Array]) -> dict[str, Array]:
     if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind == "f"):
         raise FreshrecError(f"{name} diverged")
     return arrays
-
-
-def _engine(state: State, config: EngineConfig, model: Model | None) -> Engine:
-    engine = Engine(state, config)
-    if model:
-        engine.use("", model)
-    return engine
 
 
 @contextmanager

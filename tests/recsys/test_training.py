@@ -1,7 +1,5 @@
 """The ranker, its rows, and the gate."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -88,18 +86,18 @@ def test_no_fit_behind_the_rows_or_the_gate_has_seen_their_events(outcome, monke
 
 
 def test_rows_from_a_second_process_give_the_same_model(outcome, monkeypatch):
-    calls, call = [], Apart.call
+    calls, call = [], Apart.collect_rows
     monkeypatch.setattr(run, "_APART_QUESTIONS", 1)
     monkeypatch.setattr(run, "usable_cores", lambda: 2)
-    monkeypatch.setattr(Apart, "call", lambda *given: calls.append(1) or call(*given))
+    monkeypatch.setattr(Apart, "collect_rows", lambda *given: calls.append(1) or call(*given))
     assert run.train(state_of(EVENTS), None).model.encode()[0] == outcome.model.encode()[0]
     assert calls == [1]
 
 
 def test_a_second_process_that_dies_fails_the_run_with_its_code():
-    with Apart() as apart, pytest.raises(FreshrecError, match="ended with code 3"):
-        assert apart.call(print, "this is no result") is None
-        apart.call(os._exit, 3)
+    with Apart(Replay(state_of(EVENTS))) as apart, pytest.raises(FreshrecError, match="ended with code -9"):
+        apart._process.kill()
+        apart.collect_rows(EngineConfig(), {}, 2_000, 2_100)
 
 
 def test_repeat_purchases_are_questions_and_a_purchase_outweighs_a_view():
