@@ -86,13 +86,14 @@ def _receive(pipe: IO[bytes]) -> bytearray:
 
 
 def _serve() -> None:
-    messages, answers = SimpleQueue[bytearray](), os.fdopen(os.dup(1), "wb")
+    messages = SimpleQueue[bytearray]()
+    given, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints is no answer
 
     def listen() -> None:
         try:
             while True:
-                messages.put(_receive(sys.stdin.buffer))
+                messages.put(_receive(given))
         finally:
             os._exit(1)
 
@@ -110,4 +111,3 @@ def _serve() -> None:
 
 if __name__ == "__main__":
     _serve()
-    os._exit(0)  # without waiting for the listener

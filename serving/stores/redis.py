@@ -1,6 +1,6 @@
 """The store on Redis or a Redis Cluster. A share is one hash: it has one slot, and is lost only whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -14,7 +14,7 @@ from redis.exceptions import RedisClusterException
 
 from recsys.errors import FreshrecError, Unavailable
 from serving.layout import RECORD_FIELD, SHARES, Key
-from serving.stores.store import MAILBOX_SECONDS, MAILBOX_SIZE, Chunk
+from serving.stores.store import MAILBOX_SECONDS, MAILBOX_SIZE, Chunk, Outcome
 
 _TIMEOUT_SECONDS = 5
 _OPTIONS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": _TIMEOUT_SECONDS}
@@ -74,7 +74,7 @@ class RedisStore:
             except redis.ConnectionError:  # the kept connection may date from before a restart
                 return await self._exchange(commands, len(keys))
 
-    def write(self, chunks: Sequence[Chunk]) -> list[bool]:
+    def write(self, chunks: Sequence[Chunk]) -> Outcome:
         commands = [
             (
                 *("EVAL", _COMPARE_AND_SET, 1, self._hashes[chunk.share]),
@@ -83,7 +83,8 @@ class RedisStore:
             )
             for chunk in chunks
         ]
-        return [bool(written) for written in self._run(commands)]
+        replies = self._run(commands).copy if self._is_cluster else self._start(commands)
+        return lambda: list(map(bool, replies()))
 
     def fields(self, share: int) -> list[bytes]:
         with self.reaching():
@@ -124,6 +125,28 @@ class RedisStore:
             for command in commands:
                 pipeline.execute_command(*command)
             return pipeline.execute()
+
+    def _start(self, commands: Sequence[tuple[Any, ...]]) -> Callable[[], list[Any]]:
+        """Sends them now and reads their replies later, so that the caller can work meanwhile."""
+        with self.reaching():
+            connection = self.client.connection_pool.get_connection()
+
+        def replies() -> list[Any]:
+            with self.reaching():
+                try:
+                    return [connection.read_response() for _ in commands]
+                except redis.RedisError:  # a compare-and-set is safe to send again
+                    connection.disconnect()
+                    return self._run(commands)
+                finally:
+                    self.client.connection_pool.release(connection)
+
+        try:
+            connection.send_packed_command([b"".join(map(_pack, commands))], check_health=False)
+        except redis.RedisError:  # which has disconnected it
+            self.client.connection_pool.release(connection)
+            return self._run(commands).copy
+        return replies
 
     async def _get_from_cluster(self, keys: Sequence[Key]) -> list[bytes | None]:
         if self._async_cluster is None:

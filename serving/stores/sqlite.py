@@ -6,7 +6,7 @@ from pathlib import Path
 
 from serving.layout import RECORD_FIELD, Key
 from serving.stores.database import Database, poll
-from serving.stores.store import MAILBOX_SECONDS, MAILBOX_SIZE, Chunk
+from serving.stores.store import MAILBOX_SECONDS, MAILBOX_SIZE, Chunk, Outcome
 
 _VALUES = (
     "CREATE TABLE IF NOT EXISTS published (share INT, field BLOB, value BLOB, PRIMARY KEY (share, field))"
@@ -36,7 +36,7 @@ class SqliteStore:
     async def get_async(self, keys: Sequence[Key]) -> list[bytes | None]:
         return self.get(keys)  # quicker than a hop to another thread
 
-    def write(self, chunks: Sequence[Chunk]) -> list[bool]:
+    def write(self, chunks: Sequence[Chunk]) -> Outcome:
         written = []
         with self._values.writing() as connection:
             for share, expected, record, values, clear in chunks:
@@ -48,7 +48,7 @@ class SqliteStore:
                     rows = [*values.items(), (RECORD_FIELD, record)]
                     connection.executemany(_SET, [(share, field, value) for field, value in rows if value])
                     connection.executemany(_DELETE, [(share, field) for field, value in rows if not value])
-        return written
+        return lambda: written
 
     def fields(self, share: int) -> list[bytes]:
         with self._values.reading() as connection:

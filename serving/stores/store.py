@@ -1,12 +1,13 @@
 """The port that both stores implement. They move bytes, and raise Unavailable when they cannot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from serving.layout import Key
 
 MAILBOX_SIZE = 10_000  # beyond which the oldest messages are dropped
 MAILBOX_SECONDS = 120  # after which a mailbox that nobody posts to may be emptied
+Outcome = Callable[[], list[bool]]  # waits for a write, and says whether each chunk was written
 
 
 class Chunk(NamedTuple):
@@ -24,8 +25,8 @@ class Store(Protocol):
 
     async def get_async(self, keys: Sequence[Key]) -> list[bytes | None]: ...
 
-    def write(self, chunks: Sequence[Chunk]) -> list[bool]:
-        """Whether each chunk was written. A chunk is written whole or not at all."""
+    def write(self, chunks: Sequence[Chunk]) -> Outcome:
+        """A chunk is written whole or not at all. Call the outcome once, before writing again."""
 
     def fields(self, share: int) -> list[bytes]: ...
 

@@ -16,7 +16,7 @@ import numpy as np
 from recsys.records.values import now
 from serving import layout
 from serving.layout import LAYOUT_VERSION, SHARES, Key, ShareRecord
-from serving.stores.store import Chunk, Store
+from serving.stores.store import Chunk, Outcome, Store
 
 
 class Shares:
@@ -30,6 +30,7 @@ class Shares:
         self._assigned: frozenset[int] = frozenset()
         self._records: dict[int, bytes] = {}
         self._completed: dict[int, int] = {}
+        self._unconfirmed: tuple[list[Chunk], Outcome] | None = None
         self.held = np.zeros(SHARES, np.bool_)
 
     def assign(self, shares: frozenset[int]) -> None:
@@ -46,6 +47,7 @@ class Shares:
         missing = sorted(self._assigned - self._records.keys())
         if not missing:
             return {}
+        self._confirm()
         chunks, end = [], cache(journal_end)
         for share, value in zip(
             missing, self._store.get([layout.record_key(s) for s in missing]), strict=True
@@ -62,12 +64,16 @@ class Shares:
                 Chunk(share, value, self._record(share), {}, clear=not ours or completed > position)
             )
         self._send(chunks)
+        self._confirm()
         return {chunk.share: self._completed[chunk.share] for chunk in chunks if self.held[chunk.share]}
 
     def user_names(self, share: int) -> list[str]:
         return layout.user_names(self._store.fields(share))
 
     def write(self, values: Mapping[Key, bytes]) -> None:
+        """Does not wait for the store: the next write or checkpoint hears how it went."""
+        if not values:
+            return
         by_share: defaultdict[int, dict[bytes, bytes]] = defaultdict(dict)
         for (share, field), value in values.items():
             by_share[share][field] = value
@@ -83,8 +89,10 @@ class Shares:
             chunks[first][layout.pulse_key(first)[1]] = pulse
         chunks.get(share, {})[field] = status
         self._write(chunks)
+        self._confirm()
 
     def _write(self, by_share: Mapping[int, Mapping[bytes, bytes]]) -> None:
+        self._confirm()
         held = [share for share in by_share if share in self._records]
         self._send(
             [Chunk(share, self._records[share], self._record(share), by_share[share]) for share in held]
@@ -106,12 +114,17 @@ class Shares:
         )
 
     def _send(self, chunks: list[Chunk]) -> None:
-        for chunk, written in zip(chunks, self._store.write(chunks) if chunks else [], strict=True):
-            if written:
-                self._records[chunk.share] = chunk.record
-                self.held[chunk.share] = True
-            else:
-                self._lose(chunk.share)
+        if chunks:
+            self._unconfirmed = chunks, self._store.write(chunks)
+        for chunk in chunks:
+            self._records[chunk.share], self.held[chunk.share] = chunk.record, True
+
+    def _confirm(self) -> None:
+        if self._unconfirmed:
+            (chunks, outcome), self._unconfirmed = self._unconfirmed, None
+            for chunk, written in zip(chunks, outcome(), strict=True):
+                if not written:
+                    self._lose(chunk.share)
 
     def _lose(self, share: int) -> None:
         self._records.pop(share, None)

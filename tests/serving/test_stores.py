@@ -20,7 +20,7 @@ def open_store(request, tmp_path, namespace):
 
 def test_what_is_written_is_read_by_another_process_in_either_way(open_store):
     values = {b"a": b"\x00\xff", b"{odd} key\r\n": b"x" * 300_000}
-    assert open_store().write([Chunk(3, None, b"r1", values), Chunk(4, None, b"r2", {})]) == [True, True]
+    assert open_store().write([Chunk(3, None, b"r1", values), Chunk(4, None, b"r2", {})])() == [True, True]
     keys = [(3, b"a"), (4, b"a"), (3, b"{odd} key\r\n"), record_key(4)]
     expected = [b"\x00\xff", None, b"x" * 300_000, b"r2"]
     assert open_store().get(keys) == asyncio.run(open_store().get_async(keys)) == expected
@@ -28,21 +28,33 @@ def test_what_is_written_is_read_by_another_process_in_either_way(open_store):
 
 def test_a_zombie_publisher_writes_nothing(open_store):
     store = open_store()
-    store.write([Chunk(1, None, b"old", {b"a": b"1"}), Chunk(1, b"old", b"new", {b"a": b"2"})])
+    store.write([Chunk(1, None, b"old", {b"a": b"1"}), Chunk(1, b"old", b"new", {b"a": b"2"})])()
     stale = [Chunk(1, b"old", b"zombie", {b"a": b"3"}, clear=True), Chunk(1, None, b"late", {b"a": b"4"})]
-    assert store.write([*stale, Chunk(2, b"old", b"flushed", {})]) == [False, False, False]
+    assert store.write([*stale, Chunk(2, b"old", b"flushed", {})])() == [False, False, False]
     assert store.get([(1, b"a"), record_key(1), record_key(2)]) == [b"2", b"new", None]
 
 
 def test_a_retried_write_is_a_success(open_store):
     chunk = Chunk(1, None, b"r", {b"a": b"1"})
-    assert open_store().write([chunk, chunk]) == [True, True]
+    assert open_store().write([chunk, chunk])() == [True, True]
+
+
+@pytest.mark.parametrize("lands", [True, False])
+def test_a_write_outlasts_its_connection(redis_server, namespace, lands):
+    store = RedisStore(redis_server.url, namespace)
+    connection = store.client.connection_pool.get_connection()
+    store.client.connection_pool.release(connection)
+    if not lands:
+        connection.send_packed_command = lambda *_, **__: delattr(connection, "send_packed_command")
+    outcome = store.write([Chunk(1, None, b"r", {b"a": b"1"}), Chunk(2, b"other", b"r", {})])
+    connection.disconnect()
+    assert outcome() == [True, False] and store.get([(1, b"a")]) == [b"1"]
 
 
 def test_clearing_empties_one_share(open_store):
     store = open_store()
-    store.write([Chunk(share, None, b"r", {b"a": b"1"}) for share in (1, 2)])
-    store.write([Chunk(1, b"r", b"s", {b"b": b"2"}, clear=True)])
+    store.write([Chunk(share, None, b"r", {b"a": b"1"}) for share in (1, 2)])()
+    store.write([Chunk(1, b"r", b"s", {b"b": b"2"}, clear=True)])()
     assert store.get([(1, b"a"), (1, b"b"), (2, b"a")]) == [None, b"2", b"1"]
 
 
@@ -50,7 +62,7 @@ def test_an_empty_value_deletes_its_field(open_store):
     store = open_store()
     store.write(
         [Chunk(1, None, b"r", {b"a": b"1", b"b": b"2"}), Chunk(1, b"r", b"s", {b"a": b"", b"c": b""})]
-    )
+    )()
     assert sorted(store.fields(1)) == [b"b", b"record"]
 
 
