@@ -1,9 +1,7 @@
 """Trains the two towers, and exports them as plain arrays."""
 
-from collections import deque
-from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -46,17 +44,11 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
         network.load(previous)
     # The embeddings need most of the steps, and learn as well through the skip path alone.
     shallow = 0 if previous or len(plan) < _FEW_STEPS else _SHALLOW_SHARE * len(plan)
-    # The networks take a step while the next is prepared, so each reads embeddings that are one step behind.
-    with ThreadPoolExecutor(1, "networks") as beside:
-        taken = deque[tuple[_Read, float, Future[tuple[Array, Array]]]]()
-        for step, batch in enumerate(examples.batches(plan, rng)):
-            pace = min((step + 1) / _RAMP_STEPS, 1) * min(2 * (1 - step / len(plan)), 1)
-            read, users, items = inputs.read(batch)
-            given = users, items, batch.columns, batch.targets, pace, step >= shallow
-            taken.append((read, pace * config.embedding_rate, beside.submit(network.step, *given)))
-            while len(taken) > (step + 1 < len(plan)):
-                read, rate, gradients = taken.popleft()
-                inputs.learn(read, *gradients.result(), rate)
+    for step, batch in enumerate(_ahead(examples.batches(plan, rng.spawn(1)[0]))):
+        pace = min((step + 1) / _RAMP_STEPS, 1) * min(2 * (1 - step / len(plan)), 1)
+        users, items = inputs.read(batch)
+        gradients = network.step(users, items, batch.columns, batch.targets, pace, step >= shallow)
+        inputs.learn(batch, *gradients, pace * config.embedding_rate)
 
     arrays = network.export() | inputs.export() | examples.calibration
     described = inputs.item_bags.pool(arrays["item_terms"])
@@ -75,13 +67,13 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
     }
 
 
-class _Read(NamedTuple):
-    """Which embeddings went into a batch's inputs."""
-
-    batch: Batch
-    ids: Bags
-    terms: Bags
-    attributes: Bags
+def _ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Gathers each on another thread. Its embeddings are read later: ones a step behind learn worse."""
+    with ThreadPoolExecutor(1, "batches") as beside:
+        coming = beside.submit(next, batches, None)
+        while batch := coming.result():
+            coming = beside.submit(next, batches, None)
+            yield batch
 
 
 class _Inputs:
@@ -111,18 +103,19 @@ class _Inputs:
         self._item_terms = Embeddings("item_terms", (len(of_items.rows), self._width), previous, rng)
         self._user_terms = Embeddings("user_terms", (len(of_users.rows), self._width), previous, rng)
 
-    def read(self, batch: Batch) -> tuple[_Read, Array, Array]:
+    def read(self, batch: Batch) -> tuple[Array, Array]:
         terms = select(self.item_bags, batch.items)
         # Hiding some ids teaches the terms to stand alone, as they must for a new item.
         kept = (self._rng.random(len(batch.items)) >= self._id_dropout) | (np.diff(terms.starts) == 0)
         ids = Bags(np.append(0, kept.cumsum()), batch.items[kept], np.ones((kept.sum(), 1), np.float32))
         attributes = select(self._user_bags, np.searchsorted(self._users, batch.users))
+        self._read = ids, terms, attributes
         items = ids.pool(self._ids.table) + terms.pool(self._item_terms.table)
         users = np.concatenate([batch.histories.pool(items), attributes.pool(self._user_terms.table)], axis=1)
-        return _Read(batch, ids, terms, attributes), users, items[: batch.paired]
+        return users, items[: batch.paired]
 
-    def learn(self, read: _Read, of_users: Array, of_paired: Array, rate: float) -> None:
-        batch, ids, terms, attributes = read
+    def learn(self, batch: Batch, of_users: Array, of_paired: Array, rate: float) -> None:
+        ids, terms, attributes = self._read
         of_items = np.zeros((len(batch.items), self._width), np.float32)
         of_items[: batch.paired] = of_paired
         unpool(batch.histories, of_users[:, : -self._width], of_items)
