@@ -67,9 +67,9 @@ def test_an_erased_user_leaves_the_journal_snapshots_rejects_and_models(tmp_path
                 *({"user": user, "item": k, "rating": k} for user in (name, "b") for k in range(5)),
             ],
         )
+        eventually(lambda: {"journal.db", "journal.db-wal"} & set(holders()))  # a second snapshot trims it
         model = client.train()["model"]
         eventually(lambda: any(each.endswith(".zip") for each in holders()))
-        assert {"journal.db", "journal.db-wal"} & set(holders())
         client.erase(name)
         eventually(lambda: not holders())
         eventually(
