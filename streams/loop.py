@@ -49,14 +49,13 @@ class Loop:
         self.assigned: frozenset[int] = frozenset()  # the shares to publish; any thread may set it
         self.messages = 0
         self._journal = journal
-        self._restore = partial(shelf.restore, config)
+        self._restore_past = partial(shelf.restore_past, config)
         self._store = store
         self._replica = Replica(shelf, config)
-        if (
-            end := journal.end()
-        ) > self._replica.position:  # what a later release wrote stops this one at once
-            for _, payload in journal.read(end - 1, _FIRST_READ_SECONDS):
-                decode_entries(payload)
+        if (end := journal.end()) > self._replica.position:
+            with suppress(Gap):  # which the journal's reader crosses
+                for _, payload in journal.read(end - 1, _FIRST_READ_SECONDS):
+                    decode_entries(payload)  # what a later release wrote stops this one at once
         self._replica.counted_through = min(
             Progress.read(store.get(PROGRESS_KEYS), journal.id).completed, end
         )
@@ -184,9 +183,7 @@ class Loop:
 
     def _cross_gap(self) -> None:
         """Another worker trimmed the journal while this one was held up, so a snapshot covers the gap."""
-        restored = self._restore()
-        if restored[1] <= self._read_through:
-            raise Gap(self._read_through)
+        restored = self._restore_past(self._read_through)
         log.info("the journal has moved on, so this worker starts again from the newest snapshot")
         self._restored, self._read_through = restored, restored[1]
         while self._restored and not self._stopping.wait(_IDLE_SECONDS):

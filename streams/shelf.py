@@ -11,6 +11,7 @@ from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.model import Model
 from streams.folder import Folder, keep_models
+from streams.journals.journal import Gap
 
 _KEPT_SNAPSHOTS = 2
 _KEPT_MODELS = 10
@@ -23,7 +24,9 @@ class Shelf:
 
     def restore(self, config: EngineConfig) -> tuple[State, int]:
         """The state and position of the newest sound snapshot, or an empty state."""
-        for position in reversed(self._snapshots()):
+        tried: set[int] = set()
+        while untried := set(self._snapshots()) - tried:  # a worker may be replacing them meanwhile
+            tried.add(position := max(untried))
             path = self._snapshot_path(position)
             try:
                 with self._files.open(path) as file:
@@ -33,6 +36,13 @@ class Shelf:
             except Damaged as error:
                 self._set_aside(path, error)
         return State(config), 0
+
+    def restore_past(self, config: EngineConfig, position: int) -> tuple[State, int]:
+        """For a reader that the journal was trimmed past, which happens only behind a later snapshot."""
+        restored = self.restore(config)
+        if restored[1] <= position:
+            raise Gap(position)
+        return restored
 
     def save_snapshot(self, snapshot: Snapshot, position: int) -> int:
         """Returns the position through which the journal is no longer needed."""

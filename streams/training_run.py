@@ -5,21 +5,32 @@ from recsys.errors import FreshrecError
 from recsys.records.entries import decode_entries
 from recsys.records.values import iso, now
 from recsys.state.retention import advance
+from recsys.state.state import State
 from recsys.training.run import train
-from streams.journals.journal import Journal
+from streams.journals.journal import Gap, Journal
 from streams.reports import Report
 from streams.schedule import lineage_of
 from streams.shelf import Shelf
 
 
-def run_training(journal: Journal, shelf: Shelf, config: EngineConfig, afresh: bool) -> Report:
-    """`afresh` takes nothing from the serving model, which may have learned from users erased since."""
+def current_state(journal: Journal, shelf: Shelf, config: EngineConfig) -> State:
     end = journal.end()
     state, position = shelf.restore(config)
     while position < end:
-        if payloads := journal.read(position, 1.0):
+        try:
+            payloads = journal.read(position, 1.0)
+        except Gap:
+            state, position = shelf.restore_past(config, position)
+            continue
+        if payloads:
             state = advance(state, [entry for _, payload in payloads for entry in decode_entries(payload)])
             position = payloads[-1][0]
+    return state
+
+
+def run_training(journal: Journal, shelf: Shelf, config: EngineConfig, afresh: bool) -> Report:
+    """`afresh` takes nothing from the serving model, which may have learned from users erased since."""
+    state = current_state(journal, shelf, config)
     try:
         serving = shelf.load_model(state.model) if state.model and not afresh else None
     except FreshrecError:

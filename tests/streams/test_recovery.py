@@ -13,10 +13,12 @@ from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.model import Model
 from streams.folder import Folder
+from streams.journals.journal import Gap
 from streams.journals.sqlite import SqliteJournal
 from streams.replica import Replica
 from streams.schedule import RetentionConfig, TrainingConfig, is_due, must_forget
 from streams.shelf import Shelf
+from streams.training_run import current_state
 from streams.upkeep import due_expiry
 from tests.support import ARRIVAL, batch, random_events, state_of
 
@@ -36,6 +38,25 @@ def test_the_journal_is_trimmed_only_below_the_older_of_two_snapshots(shelf, tmp
     state, position = shelf.restore(CONFIG)
     assert (len(state.log.events), position) == (20, 20)
     assert shelf.save_snapshot(snapshots[30], 40) == 20 and older.exists()
+
+
+def test_training_reads_on_when_a_worker_trims_the_journal_under_it(shelf, tmp_path):
+    events = random_events(0, 30)
+
+    class TrimmedMeanwhile(SqliteJournal):
+        def read(self, after, timeout):
+            if after == 0:
+                shelf.save_snapshot(Snapshot.of(state_of(events[:20])), 2)
+                self.trim(2)
+            return super().read(after, timeout)
+
+    journal = TrimmedMeanwhile(tmp_path)
+    for start in (0, 10, 20):
+        journal.append(encode_entries([batch(events[start : start + 10])]))
+    assert current_state(journal, shelf, CONFIG).log.held == 30
+    journal.trim(3)  # which no snapshot covers
+    with pytest.raises(Gap, match="position 2"):
+        current_state(journal, shelf, CONFIG)
 
 
 def test_an_unloadable_model_leaves_the_last_good_one_serving(shelf, tmp_path):
