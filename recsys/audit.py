@@ -29,7 +29,7 @@ class Audit:
         self._item_hashes = state.items.hashes()
         self._graph = deepcopy(state.graph, {id(state): state, id(state.log): state.log})
         pairs, events = state.log.pairs(), state.log.events
-        counts, _ = state.confidences.of(pairs)
+        counts = state.confidences.of(pairs).counts
         self._live = state.confidences.confidence(counts) - 1, (events["user"][pairs], events["item"][pairs])
 
     def run(self) -> dict[str, Any]:

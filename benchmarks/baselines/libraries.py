@@ -78,7 +78,7 @@ class Library:
     def train(self) -> dict[str, Any]:
         state = self._state
         numbers = state.log.pairs()
-        pairs = state.log.events.core[numbers[state.confidences.of(numbers)[0] > 0]]
+        pairs = state.log.events.core[numbers[state.confidences.of(numbers).counts > 0]]
         shape = len(state.users), len(state.items)
         matrix = csr_matrix((np.ones(len(pairs), np.float32), (pairs["user"], pairs["item"])), shape)
         with threadpool_limits(1, "blas"), warnings.catch_warnings(), np.errstate(all="ignore"):

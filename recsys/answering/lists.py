@@ -98,7 +98,7 @@ class Listing:
         if self.user < 0 or self._query.kind in ("similar", "trending"):
             return set()
         pairs = state.pairs_of(self.user)
-        return set(state.log.events["item"][pairs[state.confidences.of(pairs)[0] > 0]].tolist())
+        return set(state.log.events["item"][pairs[state.confidences.of(pairs).counts > 0]].tolist())
 
     def _rest(self, entries: list[Entry], label: int) -> Iterator[Entry]:
         """What no source proposed, the most chosen first."""

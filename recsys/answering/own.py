@@ -17,7 +17,7 @@ _RECENT_EVENTS = 2_000
 def own_of(state: State, users: Array, arms: Iterable[Arm]) -> list[Own]:
     users = users.astype(np.int32)
     starts, events, items = state.histories.contacts(users)
-    is_disliked = np.flatnonzero(state.confidences.sums(events)["disliked"])
+    is_disliked = np.flatnonzero(state.confidences.of(events).disliked)
     disliked = _packed(is_disliked.searchsorted(starts), items[is_disliked])
     until = {}
     for hiding, arm in {arm.hiding: arm for arm in arms}.items():

@@ -1,7 +1,6 @@
 """A sparse linear model from the recent history to the next item."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -54,7 +53,7 @@ class Linear(SparseScorer):
         return Sparse(*mix_rows(queries.starts, rows, weights, *self._weights, len(state.items)))
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
-        by_row = replace(queries, items=self._rows(state, queries))
+        by_row = queries.changed(items=self._rows(state, queries))
         signals = row_signals(by_row, self._config.history, self._weights, items, len(state.items))
         return {"score": self.score(state, queries, items)} | {name: signals[name] for name in _READINGS}
 

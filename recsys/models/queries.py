@@ -1,7 +1,7 @@
 """A query is an optional user plus items, so users, baskets and similar items share one path."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,7 +38,12 @@ class Queries:
         return len(self.users)
 
     def unblocked(self) -> "Queries":
-        return replace(self, blocked_starts=np.zeros_like(self.starts))
+        return self.changed(blocked_starts=np.zeros(len(self.starts), np.int64))
+
+    def changed(self, **fields: Array) -> "Queries":
+        other = object.__new__(Queries)  # dataclasses.replace takes ten times as long
+        vars(other).update(vars(self), **fields)
+        return other
 
     def memo(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
         """Lets retrieval and ranking share work on this batch."""
@@ -64,54 +69,69 @@ def user_queries(
     users = users.astype(np.int32)
     basket = np.zeros(0, np.int32) if basket is None else basket[::-1].astype(np.int32)
     log, history = state.log, state.histories.of_user
-    starts, items, events, times = _recent_items(
-        users, basket, state.clock, log.events.core, history.rows, history.values, len(state.items)
-    )
-    counts, likings = np.ones(len(events)), np.ones(len(events))
-    counts[events >= 0], likings[events >= 0] = state.confidences.of(events[events >= 0])
-    if not counts.all():  # refunded or disliked since
-        held = counts > 0
-        starts = np.concatenate([[0], np.cumsum(held)])[starts]
-        items, counts, likings, times = items[held], counts[held], likings[held], times[held]
     owners, events, met = state.histories.contacts(users)
-    blocked = _blocked(basket, owners, met, state.confidences.of(events)[0], state.confidences.sums(events))
+    standing, item_count = state.confidences.of(events), len(state.items)
+    contacts = owners, met, standing.counts
+    recent = _recent_items(
+        users,
+        basket,
+        *contacts,
+        standing.likings,
+        state.clock,
+        log.events.core,
+        history.rows,
+        history.values,
+        item_count,
+    )
+    blocked, is_known = _blocked(basket, *contacts, standing.disliked), users >= 0
     segments = np.full(len(users), -1, np.int32)
-    segments[users >= 0] = state.catalog.segment_of[users[users >= 0]]
-    return Queries(users, segments, starts, items, counts, likings, times, *blocked, allowed, tolerance)
+    segments[is_known] = state.catalog.segment_of[users[is_known]]
+    return Queries(users, segments, *recent, *blocked, allowed, tolerance)
 
 
 @kernel
 def _recent_items(
-    users: Array, basket: Array, clock: int, events: Array, rows: Array, history: Array, item_count: int
-) -> tuple[Array, Array, Array, Array]:
-    room = len(basket) * len(users)
-    for user in users:
-        room += min(rows[user].size, MAX_QUERY_EVENTS) if user >= 0 else 0
+    users: Array,
+    basket: Array,
+    owners: Array,
+    met: Array,
+    met_counts: Array,
+    met_likings: Array,
+    clock: int,
+    events: Array,
+    rows: Array,
+    history: Array,
+    item_count: int,
+) -> tuple[Array, Array, Array, Array, Array]:
+    room = len(basket) * len(users) + len(met)
     starts = np.zeros(len(users) + 1, np.int64)
-    items, numbers, times = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int64)
-    taken = np.zeros(item_count, np.bool_)
+    items, times = np.empty(room, np.int32), np.empty(room, np.int64)
+    counts, likings = np.ones(room), np.ones(room)
+    places = np.empty(item_count, np.int32)  # of the user's items among their contacts, or -1 once taken
     end = 0
     for b in range(len(users)):
+        places[basket] = 0
+        for k in range(owners[b], owners[b + 1]):
+            places[met[k]] = k
         for item in basket:
-            if not taken[item]:
-                taken[item], items[end], numbers[end], times[end] = True, item, -1, clock
+            if places[item] >= 0:
+                places[item], items[end], times[end] = -1, item, clock
                 end += 1
         if users[b] >= 0:
             row = rows[users[b]]
             for back in range(min(row.size, MAX_QUERY_EVENTS)):
                 step = history[row.start + row.size - 1 - back]
-                if not taken[step.item]:
-                    taken[step.item] = True
-                    items[end], numbers[end], times[end] = step.item, step.event, events[step.event].time
+                k, places[step.item] = places[step.item], -1
+                if k >= 0 and met_counts[k] > 0:  # or it was refunded or disliked since
+                    items[end], times[end] = step.item, events[step.event].time
+                    counts[end], likings[end] = met_counts[k], met_likings[k]
                     end += 1
         starts[b + 1] = end
-        for place in range(starts[b], end):
-            taken[items[place]] = False
-    return starts, items[:end], numbers[:end], times[:end]
+    return starts, items[:end], counts[:end], likings[:end], times[:end]
 
 
 @kernel
-def _blocked(basket: Array, owners: Array, met: Array, counts: Array, pairs: Array) -> tuple[Array, Array]:
+def _blocked(basket: Array, owners: Array, met: Array, counts: Array, disliked: Array) -> tuple[Array, Array]:
     starts = np.zeros(len(owners), np.int64)
     items = np.empty(len(met) + (len(owners) - 1) * len(basket), np.int32)
     end = 0
@@ -120,7 +140,7 @@ def _blocked(basket: Array, owners: Array, met: Array, counts: Array, pairs: Arr
             items[end] = item
             end += 1
         for k in range(owners[b], owners[b + 1]):
-            if counts[k] > 0 or pairs[k].disliked:
+            if counts[k] > 0 or disliked[k]:
                 items[end] = met[k]
                 end += 1
         starts[b + 1] = end

@@ -9,12 +9,15 @@ from recsys.pipeline.features import Features
 from recsys.pipeline.retrieval import Candidates
 
 _LISTS_AT_ONCE = 4  # so that the inputs stay in the processor's cache
+# A unit gives x · clip(slope · x + ½, 0, 1). This slope is hard swish, and a steep one is ReLU.
+SMOOTH_SLOPE, _STEEP_SLOPE = 1 / 6, 1e30
 
 
 class Ranker:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._opinions, self._context = arrays["opinions"].tolist(), arrays["context"].tolist()
         self._scaling = arrays["scaling"]
+        self._slope = float(arrays.get("slope", _STEEP_SLOPE))  # which formats 1 and 2 do not state
         self._layers = [(arrays[f"weights{k}"].T.copy(), arrays[f"biases{k}"]) for k in range(3)]
 
     def score(self, features: Features, found: Candidates) -> Array:
@@ -29,7 +32,7 @@ class Ranker:
             some = slice(first, first + _LISTS_AT_ONCE)
             values = inputs(raw, best, self._scaling, first, sizes[some])
             for weights, biases in self._layers[:-1]:
-                _activate(values := weights @ values, biases)
+                _activate(values := weights @ values, biases, self._slope)
             logits[some][is_held[some]] = (self._layers[-1][0] @ values)[0]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
@@ -88,7 +91,9 @@ def inputs(raw: Array, best: Array, scaling: Array, first: int, sizes: Array) ->
 
 
 @vector_kernel
-def _activate(values: Array, biases: Array) -> None:
+def _activate(values: Array, biases: Array, slope: float) -> None:
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
     for row in range(len(values)):
         for column in range(values.shape[1]):
-            values[row, column] = max(values[row, column] + biases[row], np.float32(0))
+            total = values[row, column] + biases[row]
+            values[row, column] = total * min(max(total * np.float32(slope) + half, zero), one)

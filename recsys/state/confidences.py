@@ -5,6 +5,8 @@ f = (other weights + purchases not refunded · their weight + the weight of a ra
 The sums of a pair with one event are not stored, but read off that event.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from recsys.config import EngineConfig
@@ -30,6 +32,15 @@ _SUMS = np.dtype(
 )
 _AT_ONCE = 1_024
 _Source = tuple[Array, Array, Array, Array, Array]  # the links, types and ratings of events; _TYPEs; _SUMS
+
+
+class Standing(NamedTuple):
+    """Of each of some pairs."""
+
+    counts: Array  # f
+    likings: Array  # from LOWEST_LIKING to 1
+    disliked: Array
+    bought: Array  # more often than refunded
 
 
 class Confidences:
@@ -93,10 +104,10 @@ class Confidences:
         shown[self.type_ids.known(IMPRESSIONS)] = True
         return shown
 
-    def of(self, numbers: Array) -> tuple[Array, Array]:
-        """The f and the liking, from LOWEST_LIKING to 1, of each numbered event's pair."""
-        weights = self._weights["purchase"], self._weights["rate"]
-        return _weigh(numbers.astype(np.int32, copy=False), self._source(), *weights, *self.rating_scale)
+    def of(self, numbers: Array) -> Standing:
+        """That of each numbered event's pair."""
+        weights = self._weights["purchase"], self._weights["rate"], *self.rating_scale
+        return Standing(*_weigh(numbers.astype(np.int32, copy=False), self._source(), *weights))
 
     def sums(self, numbers: Array) -> Array:
         """Those of each numbered event's pair."""
@@ -196,8 +207,9 @@ def _read(numbers: Array, source: _Source) -> Array:
 @kernel
 def _weigh(
     numbers: Array, source: _Source, purchase_weight: float, rate_weight: float, lowest: float, highest: float
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     counts, likings = np.zeros(len(numbers)), np.ones(len(numbers))
+    disliked, bought = np.empty(len(numbers), np.bool_), np.empty(len(numbers), np.bool_)
     for start in range(0, len(numbers), _AT_ONCE):
         for k, pair in enumerate(_read(numbers[start : start + _AT_ONCE], source), start):
             count = pair.added + max(pair.purchases, 0) * purchase_weight
@@ -208,4 +220,5 @@ def _weigh(
                     likings[k] = LOWEST_LIKING + (1 - LOWEST_LIKING) * place
             if not pair.disliked:
                 counts[k] = count * likings[k]
-    return counts, likings
+            disliked[k], bought[k] = pair.disliked, pair.purchases > 0
+    return counts, likings, disliked, bought

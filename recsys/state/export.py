@@ -40,7 +40,7 @@ def user_profile(state: State, name: str) -> Record | None:
     events = state.log.events[state.histories.all_of_user(state.log.events.core, user)]
     names = state.users.name, state.items.names, state.confidences.type_ids.names
     pairs = state.pairs_of(user)
-    counts, _ = state.confidences.of(pairs)
+    counts = state.confidences.of(pairs).counts
     columns = state.log.events["item"][pairs], counts.tolist(), state.confidences.confidence(counts).tolist()
     return profile | {
         "attributes": state.catalog.users[user],

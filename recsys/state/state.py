@@ -116,23 +116,25 @@ class State:
         """Returns whether each is a choice."""
         weights = self.confidences.weights_of(new)
         self.trends.add(new, numbers, weights, self.catalog.segment_of)
-        self.clock = int(new["time"][weights > 0].max(initial=self.clock))
+        is_choice = weights > 0
+        self.clock = int(new["time"][is_choice].max(initial=self.clock))
         if self.experiments.arms:
-            noted = new[(weights > 0) & (new["note"] >= 0)]
+            noted = new[is_choice & (new["note"] >= 0)]
             bought = self.confidences.are_purchases(noted).tolist()
             for user, note, is_bought in zip(
                 noted["user"].tolist(), noted["note"].tolist(), bought, strict=True
             ):
                 self.experiments.attribute(self.users.name(user), self.notes[note][1], is_bought)
-        return weights > 0
+        return is_choice
 
     def _add_to_histories(self, numbers: Array, is_choice: Array) -> None:
         self.histories.add(self.log.events.core, numbers[is_choice], numbers[~is_choice], self._marked)
 
     def _update_graphs(self, pairs: Array) -> None:
-        held = self.confidences.of(pairs)[0] > 0
+        standing = self.confidences.of(pairs)
+        held = standing.counts > 0
         self.graph.update(pairs, held, self._marked)
-        self.purchases.update(pairs, held & (self.confidences.sums(pairs)["purchases"] > 0), self._marked)
+        self.purchases.update(pairs, held & standing.bought, self._marked)
 
     def remove_user(self, user: int) -> Array:
         """Subtracts all that the user did, and returns those events. Their id would get a new number."""

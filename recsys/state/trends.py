@@ -14,6 +14,7 @@ SPEEDS = {"fast": 1 / 12, "usual": 1.0, "slow": 12.0, "never": np.inf}  # times 
 PACES = {"300": 300.0, "5000": 5_000.0, "50000": 50_000.0}
 SEGMENT_SPEEDS = ("usual", "never")
 _EVERYONE = np.zeros(0, np.int32)
+_OF_PACES = np.array(list(PACES.values()))
 _ROUNDING = 1e-9
 _SIGNIFICANT_BITS = 12
 
@@ -21,6 +22,8 @@ _SIGNIFICANT_BITS = 12
 class Trends:
     def __init__(self, half_life_hours: float) -> None:
         self.half_lives = {speed: half_life_hours * HOUR * times for speed, times in SPEEDS.items()}
+        self._of_speeds = np.array(list(self.half_lives.values()))
+        self._of_segments = np.array([self.half_lives[speed] for speed in SEGMENT_SPEEDS])
         self.overall = {speed: np.zeros((1, 0)) for speed in (*SPEEDS, *PACES)}
         self.by_segment = {speed: np.zeros((0, 0)) for speed in SEGMENT_SPEEDS}  # (segments, items)
         self.moves = 0  # of users between segments
@@ -32,10 +35,9 @@ class Trends:
         }
 
     def add(self, events: Array, numbers: Array, weights: Array, segment_of: Array) -> None:
-        for speed, half_life in self.half_lives.items():
-            _add(self.overall[speed], _EVERYONE, events, weights, events["time"] / half_life)
-        for pace, half_life in PACES.items():
-            _add(self.overall[pace], _EVERYONE, events, weights, numbers / half_life)
+        tables, items = tuple(self.overall.values()), events["item"].copy()
+        _add(tables[: len(SPEEDS)], self._of_speeds, _EVERYONE, items, weights, events["time"].copy())
+        _add(tables[len(SPEEDS) :], _OF_PACES, _EVERYONE, items, weights, numbers.astype(np.int64))
         if len(self.by_segment["usual"]):
             self._add_to_segments(segment_of[events["user"]], events, weights)
 
@@ -58,8 +60,8 @@ class Trends:
         self.moves += 1
 
     def _add_to_segments(self, segments: Array, events: Array, weights: Array) -> None:
-        for speed, levels in self.by_segment.items():
-            _add(levels, segments, events, weights, events["time"] / self.half_lives[speed])
+        tables, items = tuple(self.by_segment.values()), events["item"].copy()
+        _add(tables, self._of_segments, segments, items, weights, events["time"].copy())
 
 
 def _widened(levels: Array, rows: int, items: int) -> Array:
@@ -72,13 +74,17 @@ def _widened(levels: Array, rows: int, items: int) -> Array:
 
 
 @kernel
-def _add(levels: Array, rows: Array, events: Array, weights: Array, ages: Array) -> None:
-    for k in range(len(events)):
-        row = rows[k] if len(rows) else 0
-        if weights[k] != 0 and row >= 0:
-            level, age = levels[row, events[k].item], ages[k]
-            if level >= age:
-                total = 1 + weights[k] * np.exp2(age - level)
-            else:
-                level, total = age, weights[k] + np.exp2(level - age)
-            levels[row, events[k].item] = level + np.log2(total) if total > _ROUNDING else -np.inf
+def _add(
+    tables: tuple[Array, ...], half_lives: Array, rows: Array, items: Array, weights: Array, moments: Array
+) -> None:
+    for table in range(len(tables)):
+        levels = tables[table]
+        for k, item in enumerate(items):
+            row = rows[k] if len(rows) else 0
+            if weights[k] != 0 and row >= 0:
+                level, age = levels[row, item], moments[k] / half_lives[table]
+                if level >= age:
+                    total = 1 + weights[k] * np.exp2(age - level)
+                else:
+                    level, total = age, weights[k] + np.exp2(level - age)
+                levels[row, item] = level + np.log2(total) if total > _ROUNDING else -np.inf

@@ -19,7 +19,7 @@ _BLOCK = 40_000  # rows plus interactions in one piece of work
 
 
 def train_als(state: State, config: AlsConfig, previous: Mapping[str, Array] | None) -> dict[str, Array]:
-    counts, _ = state.confidences.of(pairs := state.log.pairs())
+    counts = state.confidences.of(pairs := state.log.pairs()).counts
     held = counts > 0
     extra = (state.confidences.confidence(counts[held]) - 1).astype(np.float32)
     shape = len(state.users), len(state.items)

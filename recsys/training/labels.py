@@ -14,7 +14,8 @@ def pair_labels(state: State) -> tuple[Array, Array, Array]:
     """
     events, confidences = state.log.events, state.confidences
     pairs = state.log.pair_of(np.arange(len(events), dtype=np.int32))
-    chosen, refused = confidences.of(pairs)[0] > 0, confidences.sums(pairs)["disliked"].copy()
+    standing = confidences.of(pairs)
+    chosen, refused = standing.counts > 0, standing.disliked
     refused[pairs[confidences.are_impressions(events)]] = True
     refused = refused[pairs] & ~chosen
     refusals = np.bincount(events["user"][refused], minlength=len(state.users))

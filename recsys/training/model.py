@@ -8,7 +8,7 @@ from typing import IO
 from recsys.archive import Damaged, read_archive, write_archive
 from recsys.kernel import Array
 
-MODEL_FORMAT = 2  # which added the rating models, and the towers' biases
+MODEL_FORMAT = 3  # 2 added the rating models and the towers' biases, and 3 the ranker's slope
 FIRST_FIT = "first fit: "  # begins the names of parts that only the next training run reads
 Parts = dict[str, dict[str, Array]]
 

@@ -1,7 +1,6 @@
 """Trains the two towers, and exports them as plain arrays."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from recsys.models.towers_inputs import POOLS, Bags, term_bags
 from recsys.models.towers_vocabulary import Vocabulary
 from recsys.state.catalog import Attributes
 from recsys.state.state import State
+from recsys.training.ahead import ahead
 from recsys.training.towers_embeddings import Embeddings, select, unpool
 from recsys.training.towers_examples import Batch, Examples
 
@@ -44,9 +44,9 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
         network.load(previous)
     # The embeddings need most of the steps, and learn as well through the skip path alone.
     shallow = 0 if previous or len(plan) < _FEW_STEPS else _SHALLOW_SHARE * len(plan)
-    for step, batch in enumerate(_ahead(examples.batches(plan, rng.spawn(1)[0]))):
+    for step, batch in enumerate(ahead(examples.batches(plan, rng.spawn(1)[0]))):
         pace = min((step + 1) / _RAMP_STEPS, 1) * min(2 * (1 - step / len(plan)), 1)
-        users, items = inputs.read(batch)
+        users, items = inputs.read(batch)  # only now, since embeddings a step behind learn worse
         gradients = network.step(users, items, batch.columns, batch.targets, pace, step >= shallow)
         inputs.learn(batch, *gradients, pace * config.embedding_rate)
 
@@ -65,15 +65,6 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
         "clock": np.array(state.log.events["time"].max()),
         "events": np.array(len(state.log.events)),
     }
-
-
-def _ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Gathers each on another thread. Its embeddings are read later: ones a step behind learn worse."""
-    with ThreadPoolExecutor(1, "batches") as beside:
-        coming = beside.submit(next, batches, None)
-        while batch := coming.result():
-            coming = beside.submit(next, batches, None)
-            yield batch
 
 
 class _Inputs:

@@ -35,7 +35,7 @@ class Examples:
 
     def __init__(self, state: State, loss: str) -> None:
         events = state.log.events
-        counts, likings = state.confidences.of(np.arange(len(events), dtype=np.int32))
+        counts, likings = state.confidences.of(np.arange(len(events), dtype=np.int32))[:2]
         chosen = (counts > 0) & (state.confidences.weights_of(events) > 0)
         in_time = np.argsort(events["time"], kind="stable").astype(np.int32)
         by_user = in_time[np.argsort(events["user"][in_time], kind="stable")]
