@@ -55,8 +55,10 @@ class BatchBuilder:
         self._source = source[0] if source else ""
         self._mapper = source[1] if source else None
         self._merged: set[tuple[str, str]] = set()
-        self._add: Callable[[Text, int, int], None] = (
-            self._add_change if kind != "events" else self._add_mapped if source else self._add_event
+        # Unbound, since a builder that referred to itself would be left for the collector, which pauses.
+        own = BatchBuilder
+        self._add: Callable[[BatchBuilder, Text, int, int], None] = (
+            own._add_change if kind != "events" else own._add_mapped if source else own._add_event
         )
 
     def add_message(self, message: bytes | None, time: int, offset: int) -> None:
@@ -65,7 +67,7 @@ class BatchBuilder:
             return self.batch.skipped.append(offset)
         if message.startswith(b"{") and len(message) <= MAX_MESSAGE_BYTES:
             try:
-                return self._add(message, time, offset)
+                return self._add(self, message, time, offset)
             except UNREADABLE:
                 pass  # JSON Lines, or a bad record: the general path tells which
         try:
@@ -79,7 +81,7 @@ class BatchBuilder:
         """Adds records that are JSON text, or that `encode` turns into it."""
         for index, record in enumerate(records):
             try:
-                self._add(encode(record) if encode else record, time, offset)
+                self._add(self, encode(record) if encode else record, time, offset)
             except (*UNREADABLE, TypeError) as error:
                 self._reject(error, ascii(record).encode() if encode else record, index, time, offset)
 
@@ -92,8 +94,8 @@ class BatchBuilder:
         try:
             values = astuple(_decode_event(record))
         except msgspec.ValidationError:  # it has other names, and so will those that follow
-            self._add = self._add_by_common_names
-            return self._add(record, default_time, offset)
+            self._add = BatchBuilder._add_by_common_names
+            return self._add(self, record, default_time, offset)
         return self._append(check_event(*values), default_time, offset)
 
     def _add_by_common_names(self, record: Text, default_time: int, offset: int) -> None:
