@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from recsys.models.exact import ExactIndex
 from recsys.models.factors import Als, AlsConfig, unit_rows
 from recsys.models.nearest import Index, build_index
 from recsys.models.queries import item_queries, user_queries
+from recsys.models.selection import top_of_dense
 from recsys.training.als import train_als
 from recsys.training.model import Model
 from tests.support import random_events, state_of, stored_and_read
@@ -54,6 +56,24 @@ def test_an_unknown_user_and_an_empty_batch_get_nothing(trained):
     for users in (np.array([-1]), np.zeros(0)):
         queries = user_queries(state, users, np.ones(len(state.items), bool))
         assert (approximate.candidates(state, queries, 10).items == -1).all()
+
+
+@pytest.mark.parametrize(("spread", "every"), [(0, 1), (0.4, 1), (2, 1), (2, 150)])
+def test_skipping_short_vectors_changes_no_exact_list(trained, spread, every):
+    state, rng = trained[0], np.random.default_rng(every)
+    size = len(state.items) - 30  # the rest are newer than the vectors
+    vectors = unit_rows(rng.standard_normal((size, 8))) * rng.lognormal(0, spread, (size, 1))
+    vectors, wanted = vectors.astype(np.float32), rng.standard_normal((40, 8), np.float32)
+    vectors[::9], wanted[3] = 0, 0
+    index = ExactIndex(vectors)
+    vectors[9] = 1_000 * wanted[0]
+    index.update(np.array([9]), vectors[9:10])
+    for is_updated in (True, False):
+        index = index if is_updated else ExactIndex(vectors)
+        queries = user_queries(state, np.arange(40), np.arange(len(state.items)) % every == 0)
+        expected = top_of_dense(wanted @ vectors.T, queries, 20)
+        expected.items[expected.scores == 0] = -1
+        assert (index.search(wanted, queries, 20).items == expected.items).all()
 
 
 def test_moved_and_newer_items_are_left_to_exact_search():
