@@ -23,10 +23,6 @@ class Backlog:
     def __len__(self) -> int:
         return int(np.count_nonzero(self._waiting))
 
-    @property
-    def is_hurried(self) -> bool:
-        return bool(self._hurried)
-
     def reserve(self, size: int) -> None:
         self._touched_at = grown(self._touched_at, size)
         self._waiting = grown(self._waiting, size)

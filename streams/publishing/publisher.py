@@ -33,6 +33,7 @@ _AFFECTED = (
 _HEAVY_EVENTS = 10_000  # a user with more, such as a bot, is ranked in spare time only
 # While a bulk load goes on, its lists would only be touched again. Live events keep their fast lane.
 _BULK_EVENTS, _BULK_PAUSE_SECONDS = 5_000, 0.25
+_PRESSED = 8  # users whose events came during one step
 _NAMES_AT_ONCE = 512
 _SWEEP_PAUSE_SECONDS = 1.0
 _NEVER = 2**62
@@ -157,12 +158,13 @@ class Publisher:
             for name in names:
                 del self._renamed[name]
         resting = loading and not self._users_duty.is_due(0.1)
-        users = np.append(self._users.take_hurried(64), self._users.take(0 if resting else 2 * piece + 2))
+        hurried = self._users.take_hurried(64)
+        users = np.append(hurried, self._users.take(0 if resting else 2 * piece + 2))
         with nullcontext() if resting else self._users_duty.running():
             worked = self._write(self._lister.rankings(users, LIVE_TOLERANCE))
         if worked:
             self.quality.published(users)
-        behind = self._users.is_hurried  # rankings come first while live events wait for theirs
+        behind = len(hurried) > _PRESSED  # rankings come first while live events wait for theirs
         if quiet or self._heavy_duty.is_due(0.02):
             with self._heavy_duty.running():
                 worked |= self._write(self._lister.rankings(self._heavy_users.take(1), LIVE_TOLERANCE))
@@ -172,7 +174,7 @@ class Publisher:
         if quiet or self._trending_duty.is_due(0.01):
             with self._trending_duty.running():
                 worked |= self._publish_trending()
-        if not (behind or (quiet and worked)) and self._sweep_duty.is_due(0.25 if quiet else 0.01):
+        if not (quiet and worked) and self._sweep_duty.is_due(0.25 if quiet else 0.01):
             with self._sweep_duty.running():
                 self._continue_sweep()
         return worked
