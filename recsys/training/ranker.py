@@ -1,6 +1,6 @@
 """Fits the ranker in Keras, with a listwise softmax loss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,20 @@ from recsys.training.ahead import ahead
 from recsys.training.keras_setup import load_keras
 from recsys.training.rows import WIDTH, Row
 
+Arrays = Mapping[str, Array]
 _UNITS = (96, 32)
+_DESIGN = ("opinions", "context", "slope")  # what a ranker must share with one that it goes on from
 _BATCH, _EPOCHS, _MIN_STEPS = 64, 4, 300
 _RATE, _WEIGHT_DECAY = 8e-3, 0.5
+_WARM_RATE = 2.5e-3  # low enough to keep about half of what earlier runs taught
 # A second output learns the items chosen soon after. It is thrown away, but its many labels teach the
 # hidden layers far more than one label a row can.
 _OUTPUT_WEIGHTS = np.array([1, 3], np.float32)
 
 
-def train_ranker(opinions: list[str], context: list[str], rows: list[Row]) -> dict[str, Array]:
+def train_ranker(
+    opinions: list[str], context: list[str], rows: list[Row], previous: Arrays | None
+) -> dict[str, Array]:
     """Turns each row's raw features into inputs in place, since they are most of the trainer's memory."""
     scaling = _scaling(rows)
     labels = np.array([row.labels for row in rows])
@@ -27,9 +32,11 @@ def train_ranker(opinions: list[str], context: list[str], rows: list[Row]) -> di
     for k, row in enumerate(rows):
         values = inputs(row.raw[:, None], row.best[:, None].copy(), scaling, 0, np.array([WIDTH]))
         rows[k] = row._replace(raw=_as_bfloat16(values))
-    network = _fit([row.raw for row in rows], np.array([row.offsets for row in rows]), labels)
     arrays = {"opinions": np.array(opinions), "context": np.array(context), "scaling": scaling}
     arrays["slope"] = np.array(SMOOTH_SLOPE)
+    if previous and not all(np.array_equal(previous.get(key, ()), arrays[key]) for key in _DESIGN):
+        previous = None
+    network = _fit([row.raw for row in rows], np.array([row.offsets for row in rows]), labels, previous)
     for k, layer in enumerate(network.layers):
         arrays[f"weights{k}"], arrays[f"biases{k}"] = layer.get_weights()
     return arrays | {"weights2": arrays["weights2"][:, :1], "biases2": arrays["biases2"][:1]}
@@ -60,10 +67,8 @@ def _scaling(rows: list[Row]) -> Array:
     return scaling
 
 
-def _fit(values: list[Array], offsets: Array, labels: Array) -> Any:
+def _network(features: int, previous: Arrays | None) -> Any:
     tf, keras = load_keras()
-    count, features = len(values), values[0].shape[1]
-    steps = max(_EPOCHS * count // _BATCH, _MIN_STEPS)
 
     @tf.custom_gradient  # TensorFlow's own would take twice the passes over its input
     def activate(sums: Any) -> tuple[Any, Any]:
@@ -71,21 +76,29 @@ def _fit(values: list[Array], offsets: Array, labels: Array) -> Any:
         gates = tf.clip_by_value(shifted, 0, 1)
         return sums * gates, lambda upstream: upstream * tf.where(gates == shifted, 2 * gates - 0.5, gates)
 
-    dense = [(units, activate) for units in _UNITS] + [(2, None)]
-    layers = [
-        keras.layers.Dense(
-            units, activation, kernel_initializer=keras.initializers.GlorotUniform(k), name=f"layer{k}"
+    network = keras.Sequential([keras.Input((features,))])
+    for k, (units, activation) in enumerate([(units, activate) for units in _UNITS] + [(2, None)]):
+        start = keras.initializers.GlorotUniform(k)
+        network.add(
+            layer := keras.layers.Dense(units, activation, kernel_initializer=start, name=f"layer{k}")
         )
-        for k, (units, activation) in enumerate(dense)
-    ]
-    network = keras.Sequential([keras.Input((features,)), *layers])
+        if previous:  # of which both outputs start from the one that was kept
+            layer.kernel.assign(np.broadcast_to(previous[f"weights{k}"], layer.kernel.shape))
+            layer.bias.assign(np.broadcast_to(previous[f"biases{k}"], units))
+    return network
+
+
+def _fit(values: list[Array], offsets: Array, labels: Array, previous: Arrays | None) -> Any:
+    tf, keras = load_keras()
+    count, network = len(values), _network(values[0].shape[1], previous)
+    steps = max(_EPOCHS * count // _BATCH, _MIN_STEPS)
     # Muon gets as far as Adam does in half the steps.
     optimizer = keras.optimizers.Muon(
-        keras.optimizers.schedules.CosineDecay(_RATE, steps),
+        keras.optimizers.schedules.CosineDecay(_WARM_RATE if previous else _RATE, steps),
         weight_decay=_WEIGHT_DECAY,
         adam_weight_decay=_WEIGHT_DECAY,
         ns_steps=3,
-        exclude_layers=[layers[-1].name],
+        exclude_layers=[network.layers[-1].name],
     )
     optimizer.build(network.trainable_variables)
 

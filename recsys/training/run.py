@@ -6,6 +6,7 @@
 
 The ranker's rows come from fits that have not seen their labels, and the gate judges just what would serve.
 Each fit starts from the one before it, and the first from the last run's first.
+The ranker starts from the serving one.
 """
 
 import gc
@@ -90,7 +91,8 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
             report["ranker"] = {"questions": collector.asked, "rows": len(collector.rows)}
             if len(collector.rows) >= _MIN_ROWS:
                 with _timed(seconds, "ranker"):
-                    parts[RANKER] = _finite(RANKER, train_ranker(*collector.names, collector.rows))
+                    previous = serving.parts.get(RANKER) if serving else None
+                    parts[RANKER] = _finite(RANKER, train_ranker(*collector.names, collector.rows, previous))
         with _timed(seconds, "fits"):
             model = Model(parts | fitted.result())
         with _timed(seconds, "gate"):

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from recsys.records.lists import REPEATABLE
@@ -15,6 +15,7 @@ from serving.http.shapes import Timeout
 from serving.lookup.receipts import position_of
 
 MAX_ARRIVING_BYTES = 256 * 1024 * 1024  # of all the bodies that are still being received
+ARRIVED = "freshrec.arrived"  # a key of the scope, once the whole request has
 _BODY_SECONDS = 60
 _DEFAULT_TIMEOUT = 5.0
 _encode = msgspec.json.Encoder().encode
@@ -34,18 +35,30 @@ def json_response(content: Any, status: int = 200) -> Response:
 
 
 async def read_body(request: Request) -> bytes:
+    if ARRIVED not in request.scope:
+        return await _await_body(request)
+    # Most are here before their handler starts, and a timer would cost a good part of a small request.
+    if (message := await request.receive())["type"] == "http.disconnect":
+        raise ClientDisconnect
+    _check_size(len(message["body"]))
+    return message["body"]
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_MESSAGE_BYTES:
+        raise Problem(413, f"the body is larger than {MAX_MESSAGE_BYTES >> 20} MiB: send smaller batches")
+
+
+async def _await_body(request: Request) -> bytes:
     global _arriving
-    too_large = f"the body is larger than {MAX_MESSAGE_BYTES >> 20} MiB: send smaller batches"
-    if int(request.headers.get("content-length", 0)) > MAX_MESSAGE_BYTES:
-        raise Problem(413, too_large)
+    _check_size(int(request.headers.get("content-length", 0)))
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
                 _arriving += len(chunk)
-                if len(body) > MAX_MESSAGE_BYTES:
-                    raise Problem(413, too_large)
+                _check_size(len(body))
                 if _arriving > MAX_ARRIVING_BYTES:
                     raise Problem(429, "too many large bodies are arriving at once")
     except TimeoutError:

@@ -1,9 +1,11 @@
-"""Uvicorn sends a response's head and its body in two system calls. This makes one of them."""
+"""Uvicorn's protocol, sending a response in one system call for two, and marking a request that is whole."""
 
 import asyncio
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from serving.http.requests import ARRIVED
 
 
 class _Joining:
@@ -37,3 +39,7 @@ class JoiningProtocol(HttpToolsProtocol):
     def connection_made(self, transport: Any) -> None:
         joining: Any = _Joining(transport)
         super().connection_made(joining)
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self.scope[ARRIVED] = True  # type: ignore[literal-required]

@@ -43,7 +43,7 @@ def test_numpy_scores_as_keras_does(monkeypatch):
     networks, fit = [], ranker._fit
     monkeypatch.setattr(ranker, "_fit", lambda *given: networks.append(fit(*given)) or networks[0])
     collector = rows_of(EVENTS, 2500, 2900)
-    arrays = ranker.train_ranker(*collector.names, collector.rows)
+    arrays = ranker.train_ranker(*collector.names, collector.rows, None)
     engine = Engine(state := state_of(EVENTS))
     queries = user_queries(state, np.arange(9), engine.available(0))
     found, _ = engine.pipeline.retrieve(state, queries)
@@ -55,6 +55,42 @@ def test_numpy_scores_as_keras_does(monkeypatch):
     )[:, 0].reshape(9, -1)
     odds = np.exp(logits - logits.max(1, keepdims=True)) * (found.items >= 0)
     assert Ranker(arrays).score(features, found) == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
+
+
+def test_a_ranker_goes_on_from_one_that_reads_the_same_features():
+    collector = rows_of(EVENTS, 2500, 2900)
+
+    def weights(previous):
+        return ranker.train_ranker(*collector.names, collector.rows.copy(), previous)["weights0"].ravel()
+
+    cold = ranker.train_ranker(*collector.names, collector.rows.copy(), None)
+    other = cold | {"weights0": np.random.default_rng(0).normal(0, 0.1, cold["weights0"].shape).astype("f4")}
+    assert np.corrcoef(weights(other), other["weights0"].ravel())[0, 1] > 0.5
+    of_format_2 = {name: array for name, array in other.items() if name != "slope"}
+    for unlike in (other | {"context": other["context"][1:]}, of_format_2):
+        assert (weights(unlike) == cold["weights0"].ravel()).all()
+
+
+def test_a_ranker_stored_with_no_slope_has_relu_units():
+    engine, rng = Engine(state := state_of(EVENTS)), np.random.default_rng(0)
+    queries = user_queries(state, np.arange(1), engine.available(0))
+    found, _ = engine.pipeline.retrieve(state, queries)
+    features = engine.pipeline.features(state, queries, found)
+    arrays = {"opinions": np.array(["popular"]), "context": np.array(["choices"])}
+    arrays["scaling"] = np.array([[1, 5, 1], [1, 5, 1]], "f4")
+    for k, shape in enumerate([(3, 6), (6, 4), (4, 1)]):
+        arrays[f"weights{k}"], arrays[f"biases{k}"] = (
+            rng.standard_normal(s, "f4") for s in (shape, shape[1])
+        )
+    raw = np.array([features.opinions["popular"], features.context["choices"]])
+    best = best_opinions(raw[:1], found.items, found.own)
+    values = inputs(raw, best, arrays["scaling"], 0, np.array([raw.shape[2]])).T
+    for k in range(2):
+        values = np.maximum(values @ arrays[f"weights{k}"] + arrays[f"biases{k}"], 0)
+    odds = np.exp(values @ arrays["weights2"]).T
+    assert odds.std() > 0 and Ranker(arrays).score(features, found) == pytest.approx(
+        odds / odds.sum(), rel=1e-3
+    )
 
 
 def test_a_row_holds_only_what_was_known_before_its_event():
