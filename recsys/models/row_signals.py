@@ -32,8 +32,8 @@ def _read_rows(
     (size, width), length, mask = wanted.shape, cells.shape[1], (1 << bits) - 1
     signals = np.empty((7, size, width), np.float32)
     places = np.zeros(item_count + 1, np.uint16)  # place 0 takes whatever is not wanted, which saves a branch
-    sums = np.empty((width + 1, 8), np.float32)
-    hits, values = np.empty(length + 1, np.uint16), np.empty(length + 1, np.int32)
+    sums = np.empty(8 * (width + 1), np.float32)
+    values = np.empty(length + 1, np.int32)
     for b in range(size):
         for place in range(width):
             places[wanted[b, place] + 1] = place + 1
@@ -44,27 +44,30 @@ def _read_rows(
             k = starts[b] + age
             if age and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
                 visit = 0.0
-            last, fast = np.float32(age == 0), np.float32(0.6**age)
-            medium, slow = np.float32(0.88**age), np.float32(0.99**age * likings[k])
-            now, fading = np.float32(visit), np.float32(0.99**age * likings[k])
+            last, fast, medium = np.float32(age == 0), np.float32(0.6**age), np.float32(0.88**age)
+            slow, now = np.float32(0.99**age * likings[k]), np.float32(visit)
             found, row, following = 0, np.uint32(items[k]), items[min(k + 2, len(items) - 1)]
             for column in range(0, length, 16):
                 prefetch(cells, following * length + column)
             for column in range(length):
-                place = places[np.uint32(cells[row, column] & mask)]
-                hits[np.uint32(found)], values[np.uint32(found)] = place, cells[row, column]
-                found += place != 0
+                cell = cells[row, column]
+                values[np.uint32(found)] = cell
+                found += places[np.uint32(cell & mask)] != 0
+            scale = scales[row]
             for hit in range(found):
-                place, value = hits[hit], np.float32(values[hit] >> bits) * scales[row]
-                sums[place, 0] += last * value
-                sums[place, 1] += fast * value
-                sums[place, 2] += medium * value
-                sums[place, 3] += slow * value
-                sums[place, 4] += now * value
-                sums[place, 5] += now * value * abs(value)
-                sums[place, 6] = max(sums[place, 6], fading * value)
+                at, value = (
+                    8 * np.int64(places[np.uint32(values[hit] & mask)]),
+                    np.float32(values[hit] >> bits) * scale,
+                )
+                sums[at] += last * value
+                sums[at + 1] += fast * value
+                sums[at + 2] += medium * value
+                sums[at + 3] += slow * value
+                sums[at + 4] += now * value
+                sums[at + 5] += now * value * abs(value)
+                sums[at + 6] = max(sums[at + 6], slow * value)
         for place in range(width):
             places[wanted[b, place] + 1] = 0
             for signal in range(7):
-                signals[signal, b, place] = sums[place + 1, signal]
+                signals[signal, b, place] = sums[8 * (place + 1) + signal]
     return signals

@@ -8,6 +8,7 @@ from recsys.kernel import Array, kernel
 from recsys.models.queries import Queries
 
 RUN = 64  # scores whose largest is found at once
+_SAMPLED = 8  # one key in so many
 _LOW_BITS = 2**32 - 1
 _PLACE_BITS = 2**29 - 1
 _LEAST = -(2**31)
@@ -92,9 +93,9 @@ def _keep_largest(keys: Array, size: int, n: int) -> None:
         middle = (low + high) // 2
         pivot, keys[middle] = keys[middle], keys[high]
         split = low
-        for k in range(low, high):  # branch-free, since the comparison cannot be predicted
+        for k in range(np.uint64(low), np.uint64(high)):  # branch-free: the comparison cannot be predicted
             key = keys[k]
-            keys[k], keys[split] = keys[split], key
+            keys[k], keys[np.uint64(split)] = keys[np.uint64(split)], key
             split += key > pivot
         keys[high], keys[split] = keys[split], pivot
         if split == n - 1:
@@ -103,7 +104,28 @@ def _keep_largest(keys: Array, size: int, n: int) -> None:
 
 
 @kernel
+def _sift(keys: Array, size: int, n: int) -> int:
+    """Drops most keys that are not among the n largest, by a floor from a sample. Returns how many stay."""
+    sampled, rank = size // _SAMPLED, n * 3 // (2 * _SAMPLED) + 3
+    if sampled < 2 * rank:
+        return size
+    for k in range(sampled):
+        keys[k], keys[k * _SAMPLED] = keys[k * _SAMPLED], keys[k]
+    _keep_largest(keys, sampled, rank)
+    floor, count, kept = keys[rank - 1], 0, 0
+    for k in range(size):
+        count += keys[k] >= floor
+    if count < n:
+        return size
+    for k in range(size):
+        key = keys[np.uint32(kept)] = keys[k]
+        kept += key >= floor
+    return kept
+
+
+@kernel
 def _write_best(keys: Array, size: int, items: Array, scores: Array) -> None:
+    size = _sift(keys, size, len(items))
     if size > len(items):
         _keep_largest(keys, size, len(items))
         size = len(items)

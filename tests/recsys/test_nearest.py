@@ -7,7 +7,7 @@ from recsys.models.exact import ExactIndex
 from recsys.models.factors import Als, AlsConfig, unit_rows
 from recsys.models.nearest import Index, build_index
 from recsys.models.queries import item_queries, user_queries
-from recsys.models.selection import top_of_dense
+from recsys.models.selection import Sparse, top_of_dense, top_of_sparse
 from recsys.training.als import train_als
 from recsys.training.model import Model
 from tests.support import random_events, state_of, stored_and_read
@@ -74,6 +74,23 @@ def test_skipping_short_vectors_changes_no_exact_list(trained, spread, every):
         expected = top_of_dense(wanted @ vectors.T, queries, 20)
         expected.items[expected.scores == 0] = -1
         assert (index.search(wanted, queries, 20).items == expected.items).all()
+
+
+@pytest.mark.parametrize("shape", ["random", "tied", "rising", "every eighth"])
+def test_the_best_of_many_scores_are_those_that_a_sort_finds(trained, shape):
+    state, items = trained[0], np.arange(3_000, dtype=np.int32)
+    drawn = np.random.default_rng(0).standard_normal(len(items))
+    shapes = {
+        "random": drawn,
+        "tied": drawn.round(),
+        "rising": items,
+        "every eighth": drawn + 9 * (items % 8 == 0),
+    }
+    scores = shapes[shape].astype(np.float32) + 20
+    queries = user_queries(state, np.array([-1]), np.ones(len(state.items), bool))
+    for n in (1, 60, 200):
+        top = top_of_sparse(Sparse(np.array([0, len(items)]), items, scores), queries, n)
+        assert top.items[0].tolist() == np.argsort(-scores, kind="stable")[:n].tolist()
 
 
 def test_moved_and_newer_items_are_left_to_exact_search():
