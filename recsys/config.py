@@ -28,7 +28,7 @@ class EngineConfig(Config, frozen=True, kw_only=True):
         default_factory=dict
     )  # candidates of each
     candidates: Annotated[int, Meta(ge=20, le=5_000)] = 300
-    ranker_questions: Count = 22_000
+    ranker_questions: Count = 20_000
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
     fatigue: Annotated[float, Meta(gt=0, le=1)] = 0.5  # for each showing of an item after the second
     placements: dict[str, Placement] = field(default_factory=dict)

@@ -172,7 +172,13 @@ class WorkerStatus(Struct):
 
 encode = msgspec.msgpack.Encoder().encode
 decode_list = msgspec.msgpack.Decoder(Published).decode
-decode_neighbours = msgspec.msgpack.Decoder(dict[str, Published]).decode
+_split_neighbours = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def decode_neighbours(value: bytes, by: str) -> Published | None:
+    """Only the one list, of an item's several."""
+    found = _split_neighbours(value).get(by)
+    return None if found is None else decode_list(found)
 
 
 def decode(value: bytes | None, shape: type[Value]) -> Value | None:

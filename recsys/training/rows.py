@@ -58,10 +58,10 @@ class RowCollector:
 
 
 def collect_rows(replay: Replay, config: EngineConfig, fitted: Parts, first: int, last: int) -> RowCollector:
-    """Half of a run's rows, from those places of the log."""
+    """From those places of the log."""
     collector, engine = RowCollector(), Engine(replay.state, config)
     engine.use("", Model(fitted))
-    collector.add(engine, replay.questions(first, last, config.ranker_questions // 2))
+    collector.add(engine, replay.questions(first, last, config.ranker_questions))
     return collector
 
 

@@ -10,6 +10,7 @@ The ranker starts from the serving one.
 """
 
 import gc
+import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from recsys.config import EngineConfig
@@ -37,6 +39,7 @@ from recsys.training.rows import RowCollector, collect_rows
 
 _GATE_QUESTIONS = 1_500
 _ROWS_SHARE, _ROWS_EVENTS = 0.36, 300_000
+_EARLY_SHARE = 0.56  # of the rows; the later ones start late, since they wait for the second fit
 _MIN_ROWS = 300  # with fewer, the fixed blend goes on ranking
 _APART_QUESTIONS = 2_000  # fewer do not repay starting a process
 _CUTS = "cuts"  # a part of a model that only the next run reads
@@ -76,14 +79,18 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
         if len(cuts) == 1:
             rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
         else:
-            with _collecting(replay.again(), min(cuts[2] - cuts[1], config.ranker_questions // 2)) as collect:
+            asked = math.ceil(config.ranker_questions * _EARLY_SHARE)
+            early, late = (
+                replace(config, ranker_questions=max(n, 1)) for n in (asked, config.ranker_questions - asked)
+            )
+            with _collecting(replay.again(), min(cuts[2] - cuts[1], late.ranker_questions)) as collect:
                 with _timed(seconds, "fits"):
                     load_keras()  # takes seconds, in which the first fit trains the models that do without
                     first = fitted.result()
                 with _timed(seconds, "rows"):
                     second = pool.submit(_fit_at, ahead, cuts[1], config, first)
-                    later = pool.submit(lambda: collect(config, second.result(), *cuts[1:]))
-                    collector = collect_rows(replay, config, first, *cuts[:2])
+                    later = pool.submit(lambda: collect(late, second.result(), *cuts[1:]))
+                    collector = collect_rows(replay, early, first, *cuts[:2])
                     fitted = pool.submit(_fit_at, ahead, cuts[2], config, second.result())
                     collector.join(later.result())
             rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
@@ -113,7 +120,7 @@ def _plan(replay: Replay, serving: Model | None, config: EngineConfig) -> tuple[
     earlier = {
         name.removeprefix(FIRST_FIT): part for name, part in held.items() if name.startswith(FIRST_FIT)
     }
-    cuts = [rows_from, (rows_from + gate_from) // 2, gate_from]
+    cuts = [rows_from, rows_from + int((gate_from - rows_from) * _EARLY_SHARE), gate_from]
     return cuts, earlier if seen.get("first", size) <= rows_from else {}
 
 

@@ -44,10 +44,14 @@ def train_towers(state: State, config: TowersConfig, previous: Arrays | None) ->
         network.load(previous)
     # The embeddings need most of the steps, and learn as well through the skip path alone.
     shallow = 0 if previous or len(plan) < _FEW_STEPS else _SHALLOW_SHARE * len(plan)
-    for step, batch in enumerate(ahead(examples.batches(plan, rng.spawn(1)[0]))):
+    batches = (
+        (batch, network.answers(batch.columns, batch.targets))
+        for batch in examples.batches(plan, rng.spawn(1)[0])
+    )
+    for step, (batch, answers) in enumerate(ahead(batches)):
         pace = min((step + 1) / _RAMP_STEPS, 1) * min(2 * (1 - step / len(plan)), 1)
         users, items = inputs.read(batch)  # only now, since embeddings a step behind learn worse
-        gradients = network.step(users, items, batch.columns, batch.targets, pace, step >= shallow)
+        gradients = network.step(users, items, answers, pace, step >= shallow)
         inputs.learn(batch, *gradients, pace * config.embedding_rate)
 
     arrays = network.export() | inputs.export() | examples.calibration

@@ -56,12 +56,16 @@ class Network:
         self._optimizer.build(self._trained)
         self._compiled: dict[bool, Any] = {}
 
+    @staticmethod
+    def answers(columns: Array, targets: Array) -> list[Tensor]:
+        """User b chose item `columns[b]`. `targets` are the softmax's offsets, or else the labels."""
+        return [tf.convert_to_tensor(columns), tf.convert_to_tensor(targets)]
+
     def step(
-        self, users: Array, items: Array, columns: Array, targets: Array, pace: float, deep: bool
+        self, users: Array, items: Array, answers: list[Tensor], pace: float, deep: bool
     ) -> tuple[Array, Array]:
         """Learns from one batch, at `pace` times the learning rate. Returns the gradients of both inputs.
 
-        User b is paired with `items[columns[b]]`. `targets` are the softmax's offsets, or else the labels.
         Until the first `deep` step the dense layers give zero, so a step can skip them and cost half.
         """
         if deep not in self._compiled:
@@ -69,8 +73,8 @@ class Network:
             signature = matrix, matrix, places, tf.TensorSpec(None), tf.TensorSpec([])
             function = tf.function(partial(self._step, deep), autograph=False)
             self._compiled[deep] = function.get_concrete_function(*signature)
-        arguments = map(tf.convert_to_tensor, (users, items, columns, targets, np.float32(pace)))
-        of_users, of_items = self._compiled[deep](*arguments)
+        *inputs, rate = map(tf.convert_to_tensor, (users, items, np.float32(pace)))
+        of_users, of_items = self._compiled[deep](*inputs, *answers, rate)
         return np.asarray(of_users), np.asarray(of_items)
 
     def load(self, arrays: Mapping[str, Array]) -> None:

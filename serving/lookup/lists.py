@@ -101,14 +101,14 @@ class Lists:
     ) -> _Found | None:
         if ranking and query.kind in ("recommendations", "candidates"):
             return _whole(ranking.others.get(arm.ranking, ranking) if arm.ranking else ranking)
+        neighbours = [row for key in rows if (row := self._neighbours(values[key], query.by))]
+        if query.kind == "similar" and neighbours:
+            return _whole(neighbours[0])
         trending = self._first(values, fallbacks)
         if not rows:
             return _whole(trending) if trending else None
-        neighbours = [row for key in rows if (row := self._neighbours(values[key], query.by))]
         if query.kind == "similar":  # the trending list's being there shows that the item is unknown
-            return (
-                _whole(neighbours[0]) if neighbours else _Found(trending, (), (), True) if trending else None
-            )
+            return _Found(trending, (), (), True) if trending else None
         if not (head := neighbours[0] if neighbours else trending):
             return None
         entries = merged(
@@ -126,7 +126,7 @@ class Lists:
         return None
 
     def _neighbours(self, value: bytes | None, by: str) -> Published | None:
-        published = layout.decode_neighbours(value).get(by) if value else None
+        published = layout.decode_neighbours(value, by) if value else None
         return published if published and published.journal == self._reader.catalog.journal else None
 
 

@@ -1,5 +1,6 @@
 """The store on Redis or a Redis Cluster. A share is one hash: it has one slot, and is lost only whole."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -48,7 +49,7 @@ class RedisStore:
                 raise ValueError
             self.address = parts.netloc.rpartition("@")[2] or parts.path
             self.client: Any = redis.Redis.from_url(url, retry=redis.retry.Retry(NoBackoff(), 1), **_OPTIONS)
-            self._pool = redis.asyncio.ConnectionPool.from_url(url, **_OPTIONS)
+            self._pool = redis.asyncio.ConnectionPool.from_url(url, **_OPTIONS | {"socket_timeout": None})
         except (ValueError, TypeError):  # their messages may quote the password
             raise FreshrecError(
                 "the Redis address is not like redis://[:PASSWORD@]HOST:PORT, "
@@ -161,10 +162,15 @@ class RedisStore:
         # A bare connection, since a pipeline and its pool cost more than the rest of a lookup.
         connection = self._idle.pop() if self._idle else self._pool.make_connection()
         try:
-            await connection.send_packed_command(commands, check_health=False)
-            values = [await connection.read_response() for _ in range(count)]
-        except BaseException:
+            async with asyncio.timeout(
+                _TIMEOUT_SECONDS
+            ):  # the connection's own would set a timer for each reply
+                await connection.send_packed_command(commands, check_health=False)
+                values = [await connection.read_response() for _ in range(count)]
+        except BaseException as error:
             await connection.disconnect(nowait=True)
+            if isinstance(error, TimeoutError):
+                raise TimeoutError(f"no answer came within {_TIMEOUT_SECONDS} s") from None
             raise
         self._idle.append(connection)
         return values

@@ -5,6 +5,8 @@ import threading
 
 import pytest
 
+from ops.services import Redis
+from recsys.errors import Unavailable
 from serving.layout import record_key
 from serving.stores.redis import RedisStore
 from serving.stores.sqlite import SqliteStore
@@ -24,6 +26,15 @@ def test_what_is_written_is_read_by_another_process_in_either_way(open_store):
     keys = [(3, b"a"), (4, b"a"), (3, b"{odd} key\r\n"), record_key(4)]
     expected = [b"\x00\xff", None, b"x" * 300_000, b"r2"]
     assert open_store().get(keys) == asyncio.run(open_store().get_async(keys)) == expected
+
+
+def test_a_lookup_gives_up_on_a_redis_that_does_not_answer(redis_server, tmp_path, namespace, monkeypatch):
+    with Redis(tmp_path) as server:  # its own, since other tests share the fixture's
+        store = RedisStore(server.url, namespace)
+        monkeypatch.setattr("serving.stores.redis._TIMEOUT_SECONDS", 0.1)
+        store.client.client_pause(2_000)
+        with pytest.raises(Unavailable, match="no answer came"):
+            asyncio.run(store.get_async([record_key(1)]))
 
 
 def test_a_zombie_publisher_writes_nothing(open_store):

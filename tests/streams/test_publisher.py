@@ -38,7 +38,7 @@ class Rig:
 
     def counts(self, item):
         (value,) = self.store.get([layout.item_key(item)])
-        entries = layout.ENTRY.iter_unpack(layout.decode_neighbours(value)["count"].entries)
+        entries = layout.ENTRY.iter_unpack(layout.decode_neighbours(value, "count").entries)
         return {self.state.items.names[number]: score for number, score, *_ in entries}
 
 
