@@ -7,6 +7,7 @@ from recsys.models.queries import Queries
 from recsys.models.selection import RUN, Top, top_of_blocks
 
 _HEAD_BLOCKS = 16
+_MANY = 8_000  # fewer vectors do not repay a second pass
 _ROUNDING = 1.001
 
 
@@ -21,7 +22,7 @@ class ExactIndex:
     def __init__(self, vectors: Array) -> None:
         self.size, width = vectors.shape
         lengths = _lengths(vectors)
-        is_skewed = self.size > 2 * _HEAD_BLOCKS * RUN and 2 * np.median(lengths) < lengths.max()
+        is_skewed = self.size >= _MANY and 2 * np.median(lengths) < lengths.max()
         self._head = _HEAD_BLOCKS if is_skewed else self.size
         self._items = np.arange(self.size, dtype=np.int32)
         if is_skewed:

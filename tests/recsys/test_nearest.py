@@ -59,7 +59,8 @@ def test_an_unknown_user_and_an_empty_batch_get_nothing(trained):
 
 
 @pytest.mark.parametrize(("spread", "every"), [(0, 1), (0.4, 1), (2, 1), (2, 150)])
-def test_skipping_short_vectors_changes_no_exact_list(trained, spread, every):
+def test_skipping_short_vectors_changes_no_exact_list(trained, monkeypatch, spread, every):
+    monkeypatch.setattr("recsys.models.exact._MANY", 2_000)
     state, rng = trained[0], np.random.default_rng(every)
     size = len(state.items) - 30  # the rest are newer than the vectors
     vectors = unit_rows(rng.standard_normal((size, 8))) * rng.lognormal(0, spread, (size, 1))
