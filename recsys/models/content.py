@@ -15,6 +15,7 @@ _RECENT, _LASTING = 0.7, 0.99  # rates of decay
 _PEAK_SHARE = 0.7  # of the score
 # A query's profiles give each term: a decayed sum, the last item's value, a lasting sum, and its peak.
 _PROFILES = ("recent", "last", "lasting", "peak")
+_OF_NUMBERS = ("value of", "gap in", "step in")
 _SEARCHED_TERMS, _SEARCHED_ITEMS = 16, 30  # of a query's strongest terms, the newest items of each
 _SEARCHED_FOR_ONE_ITEM = 2_000
 
@@ -47,8 +48,10 @@ class Content(SparseScorer):
             signals = dict(zip((*names, "most"), self._dots(index, queries, items), strict=True))
         for field in index.number_fields:
             numbers = index.numbers(field, len(state.items))
-            values, gaps = _number_gaps(queries.starts, queries.items, numbers, items)
-            signals |= {f"{FACT}value of {field}": values, f"{FACT}gap in {field}": gaps}
+            planes = _number_gaps(queries.starts, queries.items, numbers, items)
+            signals |= {
+                f"{FACT}{name} {field}": plane for name, plane in zip(_OF_NUMBERS, planes, strict=True)
+            }
         return signals
 
     def _dots(self, index: TermIndex, queries: Queries, items: Array) -> Array:
@@ -198,17 +201,19 @@ def _dots(
 
 
 @kernel
-def _number_gaps(starts: Array, items: Array, numbers: Array, wanted: Array) -> tuple[Array, Array]:
-    """Each wanted item's number, and its distance from the latest items' mean. NaN if one is missing."""
-    values, gaps = np.zeros(wanted.shape, np.float32), np.zeros(wanted.shape, np.float32)
+def _number_gaps(starts: Array, items: Array, numbers: Array, wanted: Array) -> Array:
+    """Each wanted item's number, its distance from the latest items' mean, and how far it is above the last
+    item's, as a sequel's year is. NaN if one is missing."""
+    out = np.empty((3, *wanted.shape), np.float32)
     for b in range(len(wanted)):
         total = weights = 0.0
+        last = numbers[items[starts[b]]] if starts[b + 1] > starts[b] else np.nan
         for age in range(min(starts[b + 1] - starts[b], 10)):
             number = numbers[items[starts[b] + age]]
             if not np.isnan(number):
                 total, weights = total + _RECENT**age * number, weights + _RECENT**age
         for place in range(wanted.shape[1]):
             number = numbers[wanted[b, place]]
-            values[b, place] = number
-            gaps[b, place] = abs(number - total / weights) if weights else np.nan
-    return values, gaps
+            out[0, b, place], out[2, b, place] = number, number - last
+            out[1, b, place] = abs(number - total / weights) if weights else np.nan
+    return out

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.kernel import Array
-from recsys.models.terms import numbers, terms
+from recsys.models.terms import TITLE_NUMBER, numbers, terms, title_number
 from recsys.state.arrays import Ragged, grown
 from recsys.state.ids import Ids
 from recsys.state.state import State
@@ -55,15 +55,16 @@ class TermIndex:
         owners, added, is_changed = array("i"), array("i"), False
         for item in dict.fromkeys(changed[self._followed :]):
             attributes = state.catalog.items[item]
-            self._set_numbers(item, numbers(attributes), len(state.items))
+            self._set_numbers(item, title_number(attributes) | numbers(attributes), len(state.items))
             if (held := self._terms.add(terms(attributes))).tobytes() != self._terms_of[item].tobytes():
                 self._terms_of.rows["size"][item] = 0
                 owners.extend(repeat(item, len(held)))
                 added.frombytes(held.tobytes())
                 is_changed = True
         self._followed = len(changed)
-        self.number_fields = sorted(
-            field for field, _ in self._number_counts.most_common(_USED_NUMBER_FIELDS)
+        stated = [field for field, _ in self._number_counts.most_common() if field != TITLE_NUMBER]
+        self.number_fields = sorted(stated[:_USED_NUMBER_FIELDS]) + [TITLE_NUMBER] * (
+            TITLE_NUMBER in self._numbers
         )
         if is_changed:
             self._terms_of.append(np.array(owners, np.int32), np.array(added, np.int32))

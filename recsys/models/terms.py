@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 MAX_TERMS = 96
+TITLE_NUMBER = "the title's number"
 _MAX_VALUE_LENGTH = 60  # a longer text is prose, not the name of a category
 _WORD = re.compile(r"[^\W_]+")
+_NUMERAL = re.compile(r"\b[0-9]{1,4}\b")
 _NOT_DESCRIPTIVE = {"available", "expires"}
 
 
@@ -30,6 +32,12 @@ def numbers(attributes: dict[str, Any]) -> dict[str, float]:
         for field, value in _leaves(attributes)
         if type(value) in (int, float) and abs(value) < 1e30
     }
+
+
+def title_number(attributes: dict[str, Any]) -> dict[str, float]:
+    """The first in the title, which is often a place in a series, a size or a year."""
+    found = _NUMERAL.search(title) if isinstance(title := attributes.get("title"), str) else None
+    return {TITLE_NUMBER: float(found[0])} if found else {}
 
 
 def _leaves(attributes: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

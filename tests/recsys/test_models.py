@@ -311,3 +311,16 @@ def test_a_step_is_found_among_hundreds_in_one_second():
     state = state_of([{"user": "bot", "item": int(k), "time": T0 + k // 3 / 1000} for k in order])
     steps = np.concatenate([state.histories.of_item[item] for item in range(400)])
     assert (state.histories.of_user.values[locate(state, steps)[:, 0]]["event"] == steps).all()
+
+
+def test_the_ranker_is_told_how_far_each_number_is_above_the_last_items():
+    books = [("a", "Dune, part 2", 1969), ("b", "Dune, part 3 of 6", 1976), ("c", "Dune B52", 1965)]
+    state = state_of([{"user": "u", "item": "a"}])
+    state.apply(
+        [batch([{"item": item, "title": title, "year": year} for item, title, year in books], "items")]
+    )
+    queries = user_queries(state, np.array([0]), np.ones(3, bool))
+    signals = live_scorers(state.config)["content"].signals(state, queries, state.items.known("abc")[None])
+    assert np.sign(signals["fact step in year"][0]).tolist() == [0, 1, -1]
+    expected = [0, np.arcsinh(3) - np.arcsinh(2), np.nan]
+    assert signals["fact step in the title's number"][0] == pytest.approx(expected, abs=1e-6, nan_ok=True)
