@@ -63,9 +63,9 @@ class TermIndex:
                 is_changed = True
         self._followed = len(changed)
         stated = [field for field, _ in self._number_counts.most_common() if field != TITLE_NUMBER]
-        self.number_fields = sorted(stated[:_USED_NUMBER_FIELDS]) + [TITLE_NUMBER] * (
-            TITLE_NUMBER in self._numbers
-        )
+        self.number_fields = sorted(stated[:_USED_NUMBER_FIELDS])
+        if TITLE_NUMBER in self._numbers:
+            self.number_fields.append(TITLE_NUMBER)
         if is_changed:
             self._terms_of.append(np.array(owners, np.int32), np.array(added, np.int32))
             new = self._terms.names[len(self.is_category) :]

@@ -15,7 +15,7 @@ from serving.http.shapes import Timeout
 from serving.lookup.receipts import position_of
 
 MAX_ARRIVING_BYTES = 256 * 1024 * 1024  # of all the bodies that are still being received
-ARRIVED = "freshrec.arrived"  # a key of the scope, once the whole request has
+ARRIVED = "freshrec.arrived"  # in the scope, once the whole request is here
 _BODY_SECONDS = 60
 _DEFAULT_TIMEOUT = 5.0
 _encode = msgspec.json.Encoder().encode

@@ -1,4 +1,4 @@
-"""Uvicorn's protocol, sending a response in one system call for two, and marking a request that is whole."""
+"""Uvicorn's protocol, with one system call for each response and a mark on each whole request."""
 
 import asyncio
 from typing import Any

@@ -162,9 +162,8 @@ class RedisStore:
         # A bare connection, since a pipeline and its pool cost more than the rest of a lookup.
         connection = self._idle.pop() if self._idle else self._pool.make_connection()
         try:
-            async with asyncio.timeout(
-                _TIMEOUT_SECONDS
-            ):  # the connection's own would set a timer for each reply
+            # The connection's own time-out would set a timer for each reply.
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await connection.send_packed_command(commands, check_health=False)
                 values = [await connection.read_response() for _ in range(count)]
         except BaseException as error:
