@@ -41,7 +41,7 @@ class Queries:
         return self.changed(blocked_starts=np.zeros(len(self.starts), np.int64))
 
     def changed(self, **fields: Array) -> "Queries":
-        other = object.__new__(Queries)  # dataclasses.replace takes ten times as long
+        other = object.__new__(Queries)  # dataclasses.replace is slow for so hot a path
         vars(other).update(vars(self), **fields)
         return other
 
