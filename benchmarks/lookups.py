@@ -104,5 +104,6 @@ def _wrk(url: str, paths: Path, seconds: int) -> float:
     output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=seconds + 60).stdout
     summary = json.loads(output.splitlines()[-1])
     if summary["refused"] or summary["broken"] or not summary["requests"]:
-        raise BenchmarkError(f"Not every lookup was answered with 200:\n{output}")
+        first = paths.read_text().partition("\n")[0]
+        raise BenchmarkError(f"Not every lookup such as {first} was answered with 200:\n{output}")
     return summary["requests"] / summary["seconds"]
