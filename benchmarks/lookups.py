@@ -100,7 +100,9 @@ def _rate(rig: Rig, url: str, paths: list[str], seconds: int = SECONDS) -> float
 
 def _wrk(url: str, paths: Path, seconds: int) -> float:
     wrk = require("wrk", apt="wrk", brew="wrk")
-    command = [wrk, "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", SCRIPT, url, "--", paths]
+    load = ("-t1", f"-c{CONNECTIONS}", f"-d{seconds}s")
+    patience = ("--timeout", "10s")  # every connection queues for one worker in the slowest calls
+    command = [wrk, *load, *patience, "-s", SCRIPT, url, "--", paths]
     output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=seconds + 60).stdout
     summary = json.loads(output.splitlines()[-1])
     if summary["refused"] or summary["broken"] or not summary["requests"]:
