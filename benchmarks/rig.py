@@ -73,7 +73,9 @@ class Rig(ExitStack):
 
     @cached_property
     def redis(self) -> Redis:
-        return self.enter_context(Redis(self.directory / "redis"))
+        redis = self.enter_context(Redis(self.directory / "redis"))
+        self.callback(redis.kill)  # a stop would first save gigabytes that are about to be deleted
+        return redis
 
     def create_topic(self, name: str, partitions: int = PARTITIONS) -> None:
         admin = AdminClient({"bootstrap.servers": self.kafka.address})
