@@ -66,7 +66,8 @@ def main() -> None:
         if figures:
             title = f"{size.events:,} events, {size.users:,} users, {size.items:,} items, seed {args.seed}"
             print_report(title + ", embedded" * args.embedded, figures)
-            keep(args.size, args.embedded, figures)
+            if not args.embedded:
+                keep(args.size, figures)
 
 
 if __name__ == "__main__":

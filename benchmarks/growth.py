@@ -1,4 +1,4 @@
-"""Plots the latest embedded run of each size: `python -m benchmarks.growth`."""
+"""Plots the latest run of each size on Kafka and Redis: `python -m benchmarks.growth`."""
 
 import json
 from pathlib import Path
@@ -18,16 +18,14 @@ PLOTTED = {
 }
 
 
-def keep(size: str, embedded: bool, figures: list[Figure]) -> None:
+def keep(size: str, figures: list[Figure]) -> None:
     KEPT.mkdir(exist_ok=True)
-    latest = _kept(name := size + "-embedded" * embedded) | {
-        figure.name: [figure.value, figure.unit] for figure in figures
-    }
-    (KEPT / f"{name}.json").write_text(json.dumps(latest))
+    latest = _kept(size) | {figure.name: [figure.value, figure.unit] for figure in figures}
+    (KEPT / f"{size}.json").write_text(json.dumps(latest))
 
 
-def _kept(name: str) -> dict[str, list]:
-    path = KEPT / f"{name}.json"
+def _kept(size: str) -> dict[str, list]:
+    path = KEPT / f"{size}.json"
     return json.loads(path.read_text()) if path.exists() else {}
 
 
@@ -36,11 +34,7 @@ def plot() -> None:
 
     canvas = Canvas((9, 5), layout="constrained")
     for axes, (name, title) in zip(canvas.subplots(2, 3).flat, PLOTTED.items(), strict=True):
-        points = {
-            size.events: found
-            for label, size in SIZES.items()
-            if (found := _kept(f"{label}-embedded").get(name))
-        }
+        points = {size.events: found for label, size in SIZES.items() if (found := _kept(label).get(name))}
         values = [value for value, _ in points.values()]
         axes.loglog(list(points), values, "o-", color="#0b7d59")
         for events, (value, unit) in points.items():
