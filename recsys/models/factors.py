@@ -131,7 +131,7 @@ class Als(FactorScorer):
         extra = (state.confidences.confidence(queries.counts[known]) - 1).astype(np.float32)
         vectors = np.zeros((len(queries), self._white.shape[1]), np.float32)
         width = (0,) * vectors.shape[1]
-        solve_rows(starts, queries.items[known], extra, self._white, vectors, _FOLD_IN_STEPS, width)
+        solve_rows(starts, queries.items[known], extra, self._white, vectors, _FOLD_IN_STEPS, 1.0, width)
         return vectors
 
 

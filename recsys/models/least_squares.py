@@ -7,9 +7,11 @@ whitened so that YᵀY + λI = I, a conjugate-gradient step costs only those int
 import numpy as np
 import scipy.linalg
 
-from recsys.kernel import Array, vector_kernel
+from recsys.kernel import Array, prefetch, vector_kernel
 
 _CONVERGED = 1e-10  # the squared residual, relative to the first
+_AHEAD, _LINE = 8, 16  # interactions, and the floats in a cache line
+_CACHED = 1_000  # vectors that stay near the processor from one pass over a row to the next
 
 
 def whitening(factors: Array, regularization: float) -> tuple[Array, Array]:
@@ -29,6 +31,13 @@ def _dot(left: Array, right: Array) -> np.float32:
 
 
 @vector_kernel
+def _fetch_ahead(white: Array, columns: Array, place: int, size: int) -> None:
+    first = np.int64(columns[min(place + _AHEAD, len(columns) - 1)]) * size
+    for k in range(0, size, _LINE):
+        prefetch(white, first + k)
+
+
+@vector_kernel
 def solve_rows(
     starts: Array,
     columns: Array,
@@ -36,9 +45,10 @@ def solve_rows(
     white: Array,
     solutions: Array,
     steps: int,
+    stride: float,
     width: tuple[int, ...],
 ) -> None:
-    """Improves `solutions` in place. `extra` is c − 1.
+    """Improves `solutions` in place. `extra` is c − 1. A `stride` above 1 goes beyond the best point found.
 
     `width` is a tuple as long as a vector: its length is part of its type, so the loops are unrolled.
     """
@@ -53,6 +63,7 @@ def solve_rows(
         for k in range(size):
             residual[k] = -x[k]
         for place in range(starts[row], starts[row + 1]):
+            _fetch_ahead(white, columns, place, size)
             column, dot = np.uint32(columns[place]), np.float32(0)
             for k in range(size):
                 dot += white[column, k] * x[k]
@@ -69,6 +80,8 @@ def solve_rows(
             for k in range(size):
                 product[k] = direction[k]
             for place in range(starts[row], starts[row + 1]):
+                if starts[row + 1] - starts[row] > _CACHED:
+                    _fetch_ahead(white, columns, place, size)
                 column, dot = np.uint32(columns[place]), np.float32(0)
                 for k in range(size):
                     dot += white[column, k] * direction[k]
@@ -77,7 +90,7 @@ def solve_rows(
                     product[k] += scale * white[column, k]
             length = norm / _dot(direction, product)
             for k in range(size):
-                x[k] += length * direction[k]
+                x[k] += np.float32(stride) * length * direction[k]
                 residual[k] -= length * product[k]
             norm, previous = _dot(residual, residual), norm
             for k in range(size):

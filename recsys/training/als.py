@@ -15,6 +15,8 @@ from recsys.models.least_squares import solve_rows, whitening
 from recsys.state.state import State
 
 _STEPS = 2  # of conjugate gradient, for each row in each iteration
+# Over-relaxation: overshooting each solution halves the iterations needed. Below 2, the loss still falls.
+_STRIDE = 1.6
 _BLOCK = 40_000  # rows plus interactions in one piece of work
 
 
@@ -52,25 +54,37 @@ def fit_als(
     items *= np.float32(0.01 if start is not None else np.sqrt(regularization / max(len(items), 1)))
     if start is not None:
         items[: len(start)] += start  # the noise lets a factor that had shrunk to nothing grow again
+    room = np.empty((max(extra.shape), factors), np.float32)  # fresh pages would cost more than filling them
     # Threads of our own rather than Numba's, whose pool aborts when two callers enter it at once.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(numba.get_num_threads()) as pool:
-        for _ in range(iterations):
-            _solve_side(by_user, items, users, regularization, pool)
-            _solve_side(by_item, users, items, regularization, pool)
+        for iteration in range(iterations):
+            stride = _STRIDE if 2 <= iteration < iterations - 1 else 1.0  # from a fair start to an exact end
+            _solve_side(by_user, items, users, room, regularization, stride, pool)
+            _solve_side(by_item, users, items, room, regularization, stride, pool)
     return users, items
 
 
 def _solve_side(
-    matrix: csr_array, fixed: Array, moving: Array, regularization: float, pool: ThreadPoolExecutor
+    matrix: csr_array,
+    fixed: Array,
+    moving: Array,
+    room: Array,
+    regularization: float,
+    stride: float,
+    pool: ThreadPoolExecutor,
 ) -> None:
     lower, inverse = whitening(fixed, regularization)
-    white = fixed @ inverse.T
+    white = room[: len(fixed)]
+    parts = [slice(first, first + _BLOCK) for first in range(0, len(fixed), _BLOCK)]
+    list(pool.map(lambda part: np.matmul(fixed[part], inverse.T, out=white[part]), parts))
     starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+
+    width = (0,) * len(lower)
 
     def solve(rows: tuple[int, int]) -> None:
         first, last = rows
         block = moving[first:last] @ lower
-        solve_rows(starts[first : last + 1], columns, matrix.data, white, block, _STEPS, (0,) * len(lower))
+        solve_rows(starts[first : last + 1], columns, matrix.data, white, block, _STEPS, stride, width)
         np.matmul(block, inverse, out=moving[first:last])
 
     work = starts + np.arange(len(starts))

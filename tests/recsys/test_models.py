@@ -239,7 +239,7 @@ def test_als_descends_to_the_loss_of_exact_solves():
     for _ in range(30):
         x = solve(y, c, p)
         y = solve(x, c.T, p.T)
-    losses = [loss(*fit_als(extra, 8, 1.0, iterations)) for iterations in (1, 3, 30)]
+    losses = [loss(*fit_als(extra, 8, 1.0, iterations)) for iterations in (1, 3, 4, 6, 30)]
     assert all(a > b for a, b in pairwise(losses))
     assert losses[-1] == pytest.approx(loss(x, y), rel=0.02)
     warm = fit_als(extra, 8, 1.0, 3, start=fit_als(extra, 8, 1.0, 30)[1])
