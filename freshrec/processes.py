@@ -37,9 +37,10 @@ class Child:
     def __init__(self, role: str, settings: Settings) -> None:
         self.role = role
         command = [sys.executable, "-P", "-m", "freshrec.child", role]
-        # In its own session, so that Ctrl-C reaches the parent alone, which then stops it in order.
+        # In its own group, so that Ctrl-C reaches the parent alone, which then stops it in order. Not in its
+        # own session: Linux may share the processor out by session, and then ignores the trainer's niceness.
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True)
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, process_group=0)
         assert self.process.stdin
         self.process.stdin.write(msgspec.json.encode(settings) + b"\n")
 
@@ -105,6 +106,7 @@ class Parent:
     """Made once, in a child, which from then on dies with its parent."""
 
     def __init__(self) -> None:
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # a terminal may stop a background group that logs
         if not (line := sys.stdin.buffer.readline()):
             os._exit(1)
         self.settings = msgspec.json.decode(line, type=Settings)

@@ -35,7 +35,7 @@ class Apart(AbstractContextManager["Apart"]):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # so that Ctrl-C reaches the parent alone
+            process_group=0,  # so that Ctrl-C reaches the parent alone
         )
         self._sending = threading.Thread(target=self._send_log, name="sending the log")
         self._sending.start()
