@@ -1,5 +1,7 @@
 # The targets that run something take ARGS, as in `make bench ARGS="als --size small"`.
-PYTHON ?= python3
+# The system's Python, if it fits: builds that skip profile-guided optimisation, as pyenv's do, are slower.
+FITS := import ensurepip, sys; assert (3, 11) <= sys.version_info < (3, 14)
+PYTHON ?= $(shell /usr/bin/python3 -c '$(FITS)' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 # uv installs no bytecode, so with this set every process would compile its libraries anew.
