@@ -86,7 +86,7 @@ class Loop:
                 if layout.COMMON_SHARE in self.assigned:
                     self._upkeep.step()
                 if not self._publisher.is_loading:
-                    self._tidier.step(self._replica.state)
+                    self._tidier.step(self._replica.state, self._publisher.is_silent)
         finally:
             self._stopping.set()
         if layout.COMMON_SHARE in self.assigned:

@@ -7,7 +7,6 @@ from recsys.kernel import Array, kernel, prefetch
 
 _ROW = np.dtype([("start", "u4"), ("size", "i4"), ("room", "i4")], align=True)
 _AHEAD = 16
-_LOOSE = 1.2  # times the values held
 
 
 def grown(array: Array, size: int, fill: float = 0) -> Array:
@@ -27,7 +26,7 @@ class Ragged:
     def __init__(self, dtype: DTypeLike = np.int32) -> None:
         self.rows = self._table = np.zeros(0, _ROW)
         self.values = np.zeros(0, dtype)
-        self._used = self._checked = 0
+        self._used, self._checked = 0, (0, 0.0)
 
     def __getitem__(self, row: int) -> Array:
         start = self.rows["start"][row]
@@ -43,12 +42,12 @@ class Ragged:
         self.rows["room"] = _snug(np.bincount(rows, minlength=len(self.rows)))
         self._compact(0)
 
-    def tighten(self) -> None:
-        """Gives back the room that growing in bulk has left, if there is much. It copies every value."""
-        if self._used != self._checked and self._used > _LOOSE * self.rows["size"].sum():
+    def tighten(self, loose: float) -> None:
+        """Gives back spare room if it takes over `loose` times what it holds. That copies every value."""
+        if (self._used, loose) != self._checked and self._used > loose * self.rows["size"].sum():
             self.rows["room"] = _snug(self.rows["size"])
             self._compact(0)
-        self._checked = self._used
+        self._checked = self._used, loose
 
     def latest(self, rows: Array, most: int) -> tuple[Array, Array]:
         """The last values of each row, end to end, and where each row's start. Row -1 is empty."""

@@ -82,6 +82,10 @@ class Publisher:
     def is_loading(self) -> bool:
         return time.monotonic() < self._loading_until
 
+    @property
+    def is_silent(self) -> bool:
+        return time.monotonic() > self._noted_at + _SWEEP_PAUSE_SECONDS
+
     def completed(self) -> int:
         """Every list that the journal touched directly, up to this position, is published."""
         waiting = [backlog.oldest() for backlog in (self._users, self._heavy_users, self._items)]
@@ -262,7 +266,7 @@ class Publisher:
 
     def _everything(self) -> Iterator[Values]:
         # A sweep over a stream that stays silent is exact, and so is the last until something happens.
-        self._is_swept = time.monotonic() > self._noted_at + _SWEEP_PAUSE_SECONDS
+        self._is_swept = self.is_silent
         users = self._ours(self._state.users, self._by_activity())
         items = self._ours(self._state.items, np.arange(len(self._state.items)))
         for k in range(max((len(users) + 7) // 8, len(items))):

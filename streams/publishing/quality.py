@@ -5,7 +5,7 @@ from bisect import bisect_left
 import numpy as np
 
 from recsys.engine import Engine
-from recsys.kernel import Array
+from recsys.kernel import Array, kernel
 from recsys.records.values import SECOND, now
 from recsys.state.arrays import grown
 from recsys.state.state import State
@@ -69,7 +69,7 @@ class Quality:
         state = self._state
         self._trending = engine.trending(None, engine.available(now()), TOP).items[0]
         tops = self._tops[: self._followed(len(state.users))]
-        counts = np.bincount(tops.ravel() - _UNKNOWN, minlength=len(state.items) - _UNKNOWN)[-_UNKNOWN:]
+        counts = _times_shown(tops.ravel(), len(state.items))
         users, available = state.graph.diagonal[: len(counts)], state.catalog.gone_at[: len(counts)] > now()
         best = np.argsort(-users)[: max(np.count_nonzero(users) // 100, TOP)]
         self._pulse.coverage = float(np.count_nonzero(counts[available]) / max(available.sum(), 1))
@@ -95,3 +95,12 @@ class Quality:
             history = self._state.histories.of_user[events["user"][k]][-200:]
             is_new[k] = np.count_nonzero(history["item"] == events["item"][k]) == 1 and len(history) < 200
         return is_choice & is_new
+
+
+@kernel
+def _times_shown(tops: Array, item_count: int) -> Array:
+    """`bincount` would copy millions of places twice, and hold up the rankings meanwhile."""
+    counts = np.zeros(item_count - _UNKNOWN, np.int32)
+    for item in tops:
+        counts[item - _UNKNOWN] += 1
+    return counts[-_UNKNOWN:]

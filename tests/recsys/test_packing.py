@@ -96,7 +96,7 @@ def test_ragged_rows_are_lists_whenever_they_are_tightened(steps):
             lists[row].append(count)
             count += 1
         if tightens:
-            ragged.tighten()
+            ragged.tighten(1.2)
             assert ragged._used <= 1.2 * count
     ragged.reserve(6)
     assert [ragged[row].tolist() for row in range(6)] == lists
