@@ -19,7 +19,7 @@ from serving import layout
 from serving.layout import COMMON_SHARE, PAGE_SIZE, SHARES
 from serving.stores.store import Store
 from streams.publishing.backlog import Backlog
-from streams.publishing.duty import Duty
+from streams.publishing.duty import Duty, Headroom
 from streams.publishing.quality import Quality
 from streams.publishing.shares import Shares
 from streams.publishing.values import GRACE, Lister, Values
@@ -44,6 +44,7 @@ class Publisher:
         self.shares = Shares(store, journal, layout.digest(layout.encode(engine.state.config)).hex())
         self._journal = journal
         self.pulse = layout.Pulse(self.shares.worker[0])
+        self._headroom = Headroom()
         self.start_again(engine, position)
 
     def start_again(self, engine: Engine, position: int) -> None:
@@ -178,7 +179,8 @@ class Publisher:
         if quiet or self._trending_duty.is_due(0.01):
             with self._trending_duty.running():
                 worked |= self._publish_trending()
-        if not (quiet and worked) and self._sweep_duty.is_due(0.25 if quiet else 0.01):
+        sweep_share = 0.25 if quiet and self._headroom.is_ample() else 0.01
+        if not (quiet and worked) and self._sweep_duty.is_due(sweep_share):
             with self._sweep_duty.running():
                 self._continue_sweep()
         return worked
