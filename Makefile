@@ -33,8 +33,9 @@ stack: setup
 	$(BIN)/python -m ops.stack $(ARGS)
 
 # More processes than cores, since the tests of services mostly wait.
+# All at the lowest priority, or the other tests would starve a trainer, which lowers its own.
 test: setup
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	nice -n 19 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 chaos: setup
 	$(BIN)/python -m tests.chaos.run $(ARGS)
