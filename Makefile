@@ -1,9 +1,7 @@
 # The targets that run something take ARGS, as in `make bench ARGS="als --size small"`.
-# The system's Python, if it fits: builds that skip profile-guided optimisation, as pyenv's do, are slower.
-FITS := import ensurepip, sys; assert (3, 11) <= sys.version_info < (3, 14)
-PYTHON ?= $(shell /usr/bin/python3 -c '$(FITS)' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+UV := .uv/bin/uv
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt
 # uv installs no bytecode, so with this set every process would compile its libraries anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -11,19 +9,22 @@ unexport PYTHONDONTWRITEBYTECODE
 
 setup: .venv/.dev
 
-$(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit("freshrec needs Python 3.11 or later: set PYTHON." if sys.version_info < (3, 11) else 0)'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check 'uv>=0.9,<1'
+$(UV):
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet --disable-pip-version-check 'uv>=0.14,<1'
+
+# The newest Python that TensorFlow is built for. uv fetches it if the machine has none.
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --quiet --clear .venv
 
 # One stamp file for each extra, so an install runs again only when what it should install has changed.
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(INSTALL) --editable '.[$*]'
 	@touch $@
 
 # Keeps the pins that still fit; ARGS=--upgrade moves them.
-lock: | $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+lock: .venv/pyvenv.cfg
+	$(UV) pip compile --quiet pyproject.toml --all-extras --universal --python-version $$(cat .python-version) \
 		--no-annotate --custom-compile-command 'make lock' --output-file constraints.txt $(ARGS)
 
 demo: setup

@@ -48,10 +48,10 @@ class Events:
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Events":
+    def __getitem__(self, rows: slice | np.ndarray) -> Events:
         return Events(self.users[rows], self.items[rows], self.types[rows], self.times[rows])
 
-    def batches(self, size: int) -> Iterator["Events"]:
+    def batches(self, size: int) -> Iterator[Events]:
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def records(self) -> list[dict[str, str]]:

@@ -34,7 +34,7 @@ class Backends:
         return directory
 
     @cached_property
-    def topics(self) -> "Topics | None":
+    def topics(self) -> Topics | None:
         settings = self._settings
         if not settings.kafka:
             if topic := next((each.topic for each in settings.source if each.topic), None):
@@ -70,7 +70,7 @@ class Backends:
         return SqliteStore(self.directory)
 
     @cached_property
-    def folder(self) -> "Folder":
+    def folder(self) -> Folder:
         from streams.folder import Folder
 
         return Folder(self._settings.shared or str(self.directory), self.journal.id)

@@ -34,7 +34,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 _URL = "http://127.0.0.1:8080"
 
 
-def _role(run: Callable[["Settings"], None]) -> None:
+def _role(run: Callable[[Settings], None]) -> None:
     """Makes a command that takes the options which all roles share."""
 
     def command(
@@ -113,7 +113,7 @@ def demo(
 
 
 @_role
-def serve(settings: "Settings") -> None:
+def serve(settings: Settings) -> None:
     """Run every role on this machine."""
     from freshrec.serve import serve_all
 
@@ -121,7 +121,7 @@ def serve(settings: "Settings") -> None:
 
 
 @_role
-def worker(settings: "Settings") -> None:
+def worker(settings: Settings) -> None:
     """Read Kafka, keep the counts current and publish lists."""
     from freshrec import roles
 
@@ -129,7 +129,7 @@ def worker(settings: "Settings") -> None:
 
 
 @_role
-def trainer(settings: "Settings") -> None:
+def trainer(settings: Settings) -> None:
     """Retrain on a schedule and on request."""
     from freshrec import roles
 
@@ -137,7 +137,7 @@ def trainer(settings: "Settings") -> None:
 
 
 @_role
-def lookup(settings: "Settings") -> None:
+def lookup(settings: Settings) -> None:
     """Answer HTTP calls."""
     from freshrec import roles
     from freshrec.backends import Backends
@@ -150,7 +150,7 @@ def lookup(settings: "Settings") -> None:
 
 
 @_role
-def doctor(settings: "Settings") -> None:
+def doctor(settings: Settings) -> None:
     """Check Kafka, Redis and the mappings, and change nothing."""
     from freshrec.doctor import FAULT, examine
     from freshrec.terminal import printable
@@ -290,7 +290,7 @@ def verify(url: Url = _URL, as_json: AsJson = False) -> None:
         raise typer.Exit(1)
 
 
-def _client(url: str) -> "Client":
+def _client(url: str) -> Client:
     from freshrec.clients.blocking import Client
 
     return Client(url)

@@ -61,5 +61,5 @@ def by_kind(
     }
 
 
-def source_named(name: str | None, sources: Callable[[], "list[Source]"]) -> "Source | str | None":
+def source_named(name: str | None, sources: Callable[[], list[Source]]) -> Source | str | None:
     return next((each for each in sources() if each.label == name), name) if name else None

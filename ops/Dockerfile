@@ -1,11 +1,11 @@
 # Build from the repository's root: docker build -f ops/Dockerfile .
-FROM python:3.11.13-slim-bookworm AS build
+FROM python:3.14.8-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/freshrec \
     && /opt/freshrec/bin/pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim
 RUN useradd --uid 10001 --create-home freshrec \
     && install -d -o freshrec -g freshrec /data
 COPY --from=build /opt/freshrec /opt/freshrec

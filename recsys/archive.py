@@ -7,15 +7,13 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from tokenize import TokenError
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import msgspec
 import numpy as np
 
 from recsys.errors import FreshrecError, NewerFormat
 from recsys.kernel import Array
-
-Header = TypeVar("Header")
 
 
 class Damaged(FreshrecError):
@@ -32,7 +30,7 @@ def write_archive(file: IO[bytes], version: int, header: Any, arrays: Mapping[st
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_archive(
+def read_archive[Header](
     file: IO[bytes], what: str, version: int, header_type: type[Header], unread: tuple[str, ...] = ()
 ) -> tuple[Header, dict[str, Array]]:
     """Leaves out the arrays whose names begin with one of `unread`."""

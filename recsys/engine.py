@@ -54,7 +54,7 @@ class Engine:
         """Keeps of the model only what serving reads."""
         self._use(name, trained_scorers(self._config, model.parts), model.parts.get(RANKER))
 
-    def successor(self, state: State) -> "Engine":
+    def successor(self, state: State) -> Engine:
         """One that takes over the model, for a later state. Items keep their numbers."""
         engine = Engine(state, self._config)
         engine._use(self.model, self._trained, self._ranker)

@@ -4,7 +4,7 @@ Numba's cache sees a change only in a kernel's own file, so a kernel calls no ke
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -13,16 +13,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 Array = np.ndarray[Any, Any]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}  # all of fastmath that leaves NaN and infinity alone
 
 
-def kernel(function: _Function) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return numba.njit(**_OPTIONS)(function)
 
 
-def vector_kernel(function: _Function) -> _Function:
+def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose floating-point sums may be reordered, so that they vectorise."""
     return numba.njit(fastmath=_REORDER, **_OPTIONS)(function)
 

@@ -5,7 +5,7 @@ Keys fall into SHARES fixed shares. A share has one writer at a time, and its ow
 
 import struct
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -38,7 +38,6 @@ SECONDS_BUCKETS = (
 )
 
 Key = tuple[int, bytes]  # a share, and a field within it
-Value = TypeVar("Value")
 
 RECORD_FIELD = b"record"
 _POINTER = b"\xc1"  # the one byte that MessagePack never uses
@@ -112,7 +111,7 @@ class Published(Struct, array_like=True, gc=False):
     complete: bool  # no other item could have been listed
     entries: bytes
     own: Own | None = None  # of a user, as is the next
-    others: dict[str, "Published"] = {}
+    others: dict[str, Published] = {}
 
 
 class CatalogPage(Struct, array_like=True):
@@ -181,7 +180,7 @@ def decode_neighbours(value: bytes, by: str) -> Published | None:
     return None if found is None else decode_list(found)
 
 
-def decode(value: bytes | None, shape: type[Value]) -> Value | None:
+def decode[Value](value: bytes | None, shape: type[Value]) -> Value | None:
     """None if there is no value, or one of another layout."""
     try:
         return None if value is None else msgspec.msgpack.decode(value, type=shape)

@@ -22,7 +22,7 @@ class Progress(NamedTuple):
     status: WorkerStatus
 
     @classmethod
-    def read(cls, values: Sequence[bytes | None], journal: str) -> "Progress":
+    def read(cls, values: Sequence[bytes | None], journal: str) -> Progress:
         decoded = [layout.decode(value, ShareRecord) for value in values[:SHARES]]
         records = [
             record

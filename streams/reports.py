@@ -28,7 +28,7 @@ class Reports:
         for name in self._folder.names("reports", ".json"):
             try:
                 report = msgspec.json.decode(self._folder.files.cat_file(self._path(name)), type=Report)
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 continue  # a damaged report must not stop training
             if report.pop("format", None) == REPORT_FORMAT:
                 reports.append(report | {"stored": report.get("model") in stored})

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import httpx
 
@@ -12,15 +12,12 @@ from freshrec.clients import calls
 from freshrec.clients.batches import Batch
 from freshrec.clients.connection import DEFAULT_URL, Connection, Outcome, Steps
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _method(
+def _method[**P, T](
     call: Callable[Concatenate[Connection, P], Steps[T]],
-) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]]:
     @wraps(call)
-    async def method(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
+    async def method(self: AsyncClient, /, *arguments: P.args, **options: P.kwargs) -> T:
         steps = call(self, *arguments, **options)
         outcome: Outcome = None
         while True:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import wraps
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Self
 
 import httpx
 
@@ -13,13 +13,12 @@ from freshrec.clients import calls
 from freshrec.clients.batches import Batch
 from freshrec.clients.connection import DEFAULT_URL, Connection, Outcome, Steps, read
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _method(call: Callable[Concatenate[Connection, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+def _method[**P, T](
+    call: Callable[Concatenate[Connection, P], Steps[T]],
+) -> Callable[Concatenate[Client, P], T]:
     @wraps(call)
-    def method(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+    def method(self: Client, /, *arguments: P.args, **options: P.kwargs) -> T:
         steps = call(self, *arguments, **options)
         outcome: Outcome = None
         while True:

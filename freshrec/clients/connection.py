@@ -3,7 +3,7 @@
 import os
 import random
 from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import msgspec
@@ -13,9 +13,8 @@ from recsys.errors import FreshrecError
 from serving.hosts import is_loopback
 
 DEFAULT_URL = "http://127.0.0.1:8080"
-T = TypeVar("T")
 Outcome = httpx.Response | httpx.HTTPError | None
-Steps = Generator[httpx.Request | float, Outcome, T]  # it yields what to send, or how long to sleep
+type Steps[T] = Generator[httpx.Request | float, Outcome, T]  # it yields what to send, or how long to sleep
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 10.0
 
 
@@ -55,7 +54,7 @@ class Connection:
             extensions=timeout,
         )
 
-    def _call(
+    def _call[T](
         self, request: httpx.Request, shape: type[T], repeatable: bool = True, also: int | None = None
     ) -> Steps[T]:
         """What is not `repeatable` is sent again only if it surely never arrived."""
@@ -86,7 +85,7 @@ class Connection:
         )
 
 
-def read(response: httpx.Response, shape: type[T], also: int | None = None) -> T:
+def read[T](response: httpx.Response, shape: type[T], also: int | None = None) -> T:
     """The body of a successful response, or of one with the status `also`."""
     status = response.status_code
     if response.is_success or status == also:
@@ -96,7 +95,7 @@ def read(response: httpx.Response, shape: type[T], also: int | None = None) -> T
             pass
     try:
         message = " ".join(str(response.json()["detail"]).split())
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         message = f"{response.url} answered {status} {response.reason_phrase}, but not as freshrec does."
     raise ServiceError(message, status)
 

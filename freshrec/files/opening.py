@@ -10,6 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import chain
@@ -17,7 +18,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import webencodings
-import zstandard
 
 from freshrec.files.options import Unreadable
 from recsys.records.splitting import MAX_MESSAGE_BYTES
@@ -28,11 +28,11 @@ _OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstandard.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
 }
 _OPENERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
 _ZIP, _PARQUET, _OLD_WORKBOOK = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
-_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile, gzip.BadGzipFile)
+_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, gzip.BadGzipFile)
 
 
 class Content:

@@ -86,7 +86,7 @@ class Account:
     def reject(self, line: int, reason: str, record: bytes | None = None) -> None:
         self.problems.append(Problem(line, reason, record))
 
-    def take_over(self, other: "Account") -> None:
+    def take_over(self, other: Account) -> None:
         self.notes |= other.notes
         self.left_out += other.left_out
         self.problems += other.problems

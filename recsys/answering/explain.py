@@ -28,7 +28,7 @@ _REASONS = {
 }
 
 
-def explain(engine: "Engine", query: ListQuery, now: int) -> Explanation:
+def explain(engine: Engine, query: ListQuery, now: int) -> Explanation:
     state, name = engine.state, query.items[0]
     asked = replace(query, kind="recommendations", items=[])
     listing, item = Listing(engine, asked, now), state.items.find(name)
@@ -69,7 +69,7 @@ def _removed(told: Explanation, why: str) -> Explanation:
 
 
 def _add_evidence(
-    engine: "Engine", listing: Listing, item: int, told: Explanation, removed: dict[int, str]
+    engine: Engine, listing: Listing, item: int, told: Explanation, removed: dict[int, str]
 ) -> None:
     state, pipeline = engine.state, engine.pipelines[listing.arm.ranking]
     queries = user_queries(state, np.array([listing.user]), listing.allowed)
@@ -93,7 +93,7 @@ def _add_evidence(
     told.because = [each for source in told.sources for each in _leading_items(engine, queries, source, item)]
 
 
-def _leading_items(engine: "Engine", queries: Queries, source: str, item: int) -> list[Evidence]:
+def _leading_items(engine: Engine, queries: Queries, source: str, item: int) -> list[Evidence]:
     """Puts each recent item to the source alone."""
     state, history, scorer = engine.state, queries.items[:_HISTORY], engine.scorer(source)
     if not (len(history) and MODELS[source].reads_items):

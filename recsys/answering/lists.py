@@ -33,7 +33,7 @@ class Found(NamedTuple):
 class Listing:
     """One call. Filters narrow retrieval, so a narrow one still gets the best of what it allows."""
 
-    def __init__(self, engine: "Engine", query: ListQuery, now: int) -> None:
+    def __init__(self, engine: Engine, query: ListQuery, now: int) -> None:
         self._engine, self._query, self._now = engine, query, now
         state = engine.state
         self.arm = engine.placements.resolve(query)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from recsys.engine import Engine
 
 
-def rank_given(engine: "Engine", query: ListQuery, now: int) -> Answer:
+def rank_given(engine: Engine, query: ListQuery, now: int) -> Answer:
     """Those with no signal follow in the given order, and disliked ones come last."""
     state, listing, excluded = engine.state, Listing(engine, query, now), set(query.exclude)
     numbers = {name: state.items.find(name) for name in query.items if name not in excluded}

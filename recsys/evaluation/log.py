@@ -31,9 +31,7 @@ class Log:
     test_rows: int = 0  # how many at the end came from a test file
 
     @classmethod
-    def of(
-        cls, events: Batch, catalog: list[Batch], config: EngineConfig, test: Batch | None = None
-    ) -> "Log":
+    def of(cls, events: Batch, catalog: list[Batch], config: EngineConfig, test: Batch | None = None) -> Log:
         """In the order given. Rows with no time get the latest one, as if they had arrived last."""
         state = State(config)
         state.apply(list(catalog))
@@ -55,7 +53,7 @@ class Log:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def reordered(self, order: Array) -> "Log":
+    def reordered(self, order: Array) -> Log:
         """Only the rows of `order`, numbered afresh so that no number tells of a later row."""
         rows = self.rows[order]
         rows["user"], users = _renumbered(rows["user"], self.users, self.described[0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from recsys.state.state import State
 MAX_QUERY_EVENTS = 2_000  # how far back a user's history is read
 LIVE_TOLERANCE = 0.1  # how far a cached row may have moved and still serve a published list
 VISIT_GAP_SECONDS = 30 * 60  # a longer pause ends a visit
-_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -37,15 +36,15 @@ class Queries:
     def __len__(self) -> int:
         return len(self.users)
 
-    def unblocked(self) -> "Queries":
+    def unblocked(self) -> Queries:
         return self.changed(blocked_starts=np.zeros(len(self.starts), np.int64))
 
-    def changed(self, **fields: Array) -> "Queries":
+    def changed(self, **fields: Array) -> Queries:
         other = object.__new__(Queries)  # dataclasses.replace is slow for so hot a path
         vars(other).update(vars(self), **fields)
         return other
 
-    def memo(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
+    def memo[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Lets retrieval and ranking share work on this batch."""
         if key not in self._memo:
             self._memo[key] = compute()

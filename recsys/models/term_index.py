@@ -17,10 +17,10 @@ from recsys.state.state import State
 _MAX_NUMBER_FIELDS = 16
 _USED_NUMBER_FIELDS = 3
 _CATEGORY = "categories="
-_indexes: "WeakKeyDictionary[State, TermIndex]" = WeakKeyDictionary()
+_indexes: WeakKeyDictionary[State, TermIndex] = WeakKeyDictionary()
 
 
-def term_index(state: State) -> "TermIndex":
+def term_index(state: State) -> TermIndex:
     """The state's index, up to date."""
     index = _indexes.get(state) or _indexes.setdefault(state, TermIndex())
     index.follow(state)

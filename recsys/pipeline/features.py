@@ -15,7 +15,7 @@ class Features(NamedTuple):
     opinions: Signals  # higher is better, so each is also given relative to the best candidate's
     context: Signals
 
-    def without(self, source: str) -> "Features":
+    def without(self, source: str) -> Features:
         return Features(
             *(
                 {name: each for name, each in part.items() if re.split("[: ]", name)[0] != source}

@@ -20,7 +20,7 @@ class Lists(NamedTuple):
     sources: tuple[str, ...]
 
     @classmethod
-    def of_one_source(cls, top: Top, source: str) -> "Lists":
+    def of_one_source(cls, top: Top, source: str) -> Lists:
         shape = top.items.shape
         flags = np.zeros(shape, np.uint8), np.ones(shape, np.uint16), np.zeros(shape, np.bool_)
         return cls(top.items, top.scores, *flags, top.items[:, -1] < 0, (source,))

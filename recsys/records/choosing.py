@@ -131,7 +131,7 @@ class Chooser:
             boosted.append((item, score * found[1] if score > 0 else score / found[1], label, proposers))
         return sorted(boosted, key=itemgetter(1), reverse=True)
 
-    def _fixed(self, page: "_Page", fresh: Sequence[int]) -> dict[int, tuple[int, str]]:
+    def _fixed(self, page: _Page, fresh: Sequence[int]) -> dict[int, tuple[int, str]]:
         """By place from 0: the pinned and the explored items."""
         rules, fixed = self._arm.rules, dict[int, tuple[int, str]]()
 

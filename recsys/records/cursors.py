@@ -23,6 +23,6 @@ def seen_in(cursor: object) -> list[int]:
         seen = list(struct.unpack(f"<{len(packed) // 4}I", packed))
         if len(seen) <= MAX_PAGED_ITEMS and max(seen, default=0) < 2**28:
             return seen
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         pass
     raise ValueError("cursor must be that of an earlier answer")

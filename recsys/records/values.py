@@ -62,7 +62,7 @@ def parse_time(value: object, field: str = "time") -> int:
         stamp = _from_text(value.strip()) if type(value) is str else _from_number(value)
         if 0 <= stamp <= _LAST_TIME:
             return stamp
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise ValueError(
         f"{field} {quoted(value)} is not ISO 8601 or Unix seconds, milliseconds or microseconds since 1970"
@@ -90,7 +90,7 @@ def _from_text(text: str) -> int:
 def parse_rating(value: object) -> float:
     try:
         rating = float(value) if type(value) in (int, float, str) else math.nan  # type: ignore[arg-type]
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         rating = math.nan
     if not abs(rating) <= 1e9:
         raise ValueError(f"rating {quoted(value)} is not a number between -1e9 and 1e9")

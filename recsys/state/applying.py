@@ -26,7 +26,7 @@ class Touched(NamedTuple):
     unlearned: Array  # items that lost an erased user
     sent: list[int]  # when each batch of live events was
 
-    def joined(self, later: "Touched") -> "Touched":
+    def joined(self, later: Touched) -> Touched:
         both: Any = zip(self, later, strict=True)
         return Touched._make(a + b if isinstance(a, list) else np.append(a, b) for a, b in both)
 
@@ -34,7 +34,7 @@ class Touched(NamedTuple):
 class Applying:
     """One call of `State.apply`. Events are added together, at the end or before a user is removed."""
 
-    def __init__(self, state: "State") -> None:
+    def __init__(self, state: State) -> None:
         self._state = state
         self._rows: list[Array] = []
         self._users: list[Any] = []

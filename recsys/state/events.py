@@ -39,12 +39,12 @@ class EventTable:
     arrivals: Array
 
     @classmethod
-    def empty(cls) -> "EventTable":
+    def empty(cls) -> EventTable:
         optional = {name: np.zeros(0, EVENT[name]) for name in OPTIONAL}
         return cls({"core": np.zeros(0, CORE), "type": np.zeros(0, np.uint8), **optional}, np.zeros(0, _RUN))
 
     @classmethod
-    def of(cls, rows: Array) -> "EventTable":
+    def of(cls, rows: Array) -> EventTable:
         core = rows[["time", "user", "item"]].astype(CORE)
         return cls({"core": core} | {name: rows[name] for name in ("type", *OPTIONAL)}, runs(rows["arrived"]))
 
@@ -67,7 +67,7 @@ class EventTable:
         rows["arrived"] = _arrived(self.arrivals, numbers.astype(np.int64))
         return rows
 
-    def take(self, which: slice | Array) -> "EventTable":
+    def take(self, which: slice | Array) -> EventTable:
         """Another table, of the events that are numbered or marked."""
         columns = {name: held[which] if len(held) else held for name, held in self.columns.items()}
         return EventTable(columns, runs(self["arrived"][which]))

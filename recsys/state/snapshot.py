@@ -3,7 +3,7 @@
 Counts are rebuilt on loading, by the code that keeps them current, so new weights apply to old events.
 """
 
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -23,7 +23,6 @@ from recsys.state.texts import Texts
 from recsys.state.users import Users
 
 SNAPSHOT_FORMAT = 3
-_Value = TypeVar("_Value")
 
 
 class Facts(Struct):
@@ -68,7 +67,7 @@ class Snapshot(NamedTuple):
     serials: Array  # of the users, and then the next
 
     @classmethod
-    def of(cls, state: State) -> "Snapshot":
+    def of(cls, state: State) -> Snapshot:
         facts = Facts(
             items=state.items.names.copy(),
             types=state.confidences.type_ids.names.copy(),
@@ -96,7 +95,7 @@ class Snapshot(NamedTuple):
         )
 
     @classmethod
-    def read(cls, file: IO[bytes], name: str) -> "Snapshot":
+    def read(cls, file: IO[bytes], name: str) -> Snapshot:
         header, arrays = read_archive(file, f"snapshot {name}", SNAPSHOT_FORMAT, _Header)
         facts = Facts(
             **{name: value for name, value in asdict(header).items() if name in Facts.__struct_fields__}
@@ -121,7 +120,7 @@ class Snapshot(NamedTuple):
             arrays |= {f"{name}_text": data, f"{name}_ends": bounds[1:]}
         write_archive(file, SNAPSHOT_FORMAT, clean.facts, arrays)
 
-    def clean(self) -> "Snapshot":
+    def clean(self) -> Snapshot:
         """With no trace of the users who were erased or merged."""
         if not self.forgotten:
             return self
@@ -129,7 +128,7 @@ class Snapshot(NamedTuple):
         named[self.forgotten] = False
         return self.only(~self.dead, named)
 
-    def only(self, kept_events: Array, kept_users: Array) -> "Snapshot":
+    def only(self, kept_events: Array, kept_users: Array) -> Snapshot:
         """Users are numbered afresh, and keep their serials. Items keep their numbers."""
         facts, events = self.facts, self.events.take(kept_events)
         numbers, note_of = np.cumsum(kept_users, dtype=np.int32) - 1, events.columns["note"]
@@ -138,7 +137,7 @@ class Snapshot(NamedTuple):
         notes = self.notes.only(note_of[noted])
         note_of[noted] = np.arange(len(notes))
 
-        def renumbered(table: dict[int, _Value]) -> dict[int, _Value]:
+        def renumbered[Value](table: dict[int, Value]) -> dict[int, Value]:
             return {int(numbers[user]): value for user, value in table.items() if kept_users[user]}
 
         facts = replace(

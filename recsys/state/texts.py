@@ -30,12 +30,12 @@ class Texts:
         self._bounds.extend(islice(accumulate(map(len, texts), initial=len(self._data)), 1, None))
         self._data += b"".join(texts)
 
-    def copy(self) -> "Texts":
+    def copy(self) -> Texts:
         copy = Texts()
         copy._data, copy._bounds = self._data[:], self._bounds[:]
         return copy
 
-    def only(self, numbers: Array) -> "Texts":
+    def only(self, numbers: Array) -> Texts:
         data, bounds = self.arrays()
         starts, stops = bounds[numbers], bounds[numbers + 1]
         return Texts(_joined(data, starts, stops), np.cumsum(stops - starts))

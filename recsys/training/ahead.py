@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-_Batch = TypeVar("_Batch", bound=tuple[Any, ...])
+from typing import Any
 
 
-def ahead(batches: Iterator[_Batch]) -> Iterator[_Batch]:
+def ahead[Batch: tuple[Any, ...]](batches: Iterator[Batch]) -> Iterator[Batch]:
     """Gathers each on another thread, while the one before it is learned from."""
     with ThreadPoolExecutor(1, "batches") as beside:
         coming = beside.submit(next, batches, None)

@@ -55,7 +55,7 @@ class Apart(AbstractContextManager["Apart"]):
                     np.frombuffer(_receive(answers), np.float32) for _ in Row._fields
                 )
                 collector.rows.append(Row(raw.reshape(-1, WIDTH), best, offsets, labels.reshape(WIDTH, -1)))
-        except (BrokenPipeError, EOFError):
+        except BrokenPipeError, EOFError:
             raise FreshrecError(f"training's second process ended with code {self._process.wait()}") from None
         return collector
 

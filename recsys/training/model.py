@@ -25,7 +25,7 @@ class Model:
         return _name(file), file.getvalue()
 
     @classmethod
-    def read(cls, name: str, file: IO[bytes], to_serve: bool = False) -> "Model":
+    def read(cls, name: str, file: IO[bytes], to_serve: bool = False) -> Model:
         """`to_serve` leaves out the first fit."""
         unread = (FIRST_FIT,) if to_serve else ()
         names, arrays = read_archive(file, f"model {name}", MODEL_FORMAT, list[str], unread)

@@ -51,7 +51,7 @@ class Replay:
     def state(self) -> State:
         return self._blank.restore(self.config)
 
-    def again(self) -> "Replay":
+    def again(self) -> Replay:
         """Another, from the start."""
         other = copy(self)
         vars(other).pop("state", None)

@@ -32,7 +32,7 @@ class RowCollector:
         self.asked = 0  # a question whose items were not retrieved makes no row
         self._rng = np.random.default_rng(0)
 
-    def join(self, later: "RowCollector") -> None:
+    def join(self, later: RowCollector) -> None:
         self.names = self.names if self.rows else later.names
         self.rows, later.rows = self.rows + later.rows, []
         self.asked += later.asked

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 import msgspec
 from starlette.requests import Request
@@ -18,18 +17,17 @@ from serving.progress import PROGRESS_KEYS, Progress
 from serving.stores.store import Store
 
 _PROBE_SECONDS = 3
-_Found = TypeVar("_Found")
 
 
-class _Probe(Generic[_Found]):
+class _Probe[Found]:
     """A blocking look at Kafka. Those who ask during one share the next, so an outage ties up one thread."""
 
-    def __init__(self, look: Callable[[], _Found]) -> None:
+    def __init__(self, look: Callable[[], Found]) -> None:
         self._look = look
         self._thread = ThreadPoolExecutor(1, "probe")
-        self._next: asyncio.Future[_Found | FreshrecError] | None = None
+        self._next: asyncio.Future[Found | FreshrecError] | None = None
 
-    async def __call__(self) -> _Found:
+    async def __call__(self) -> Found:
         if (shared := self._next) is None:
             self._next = shared = asyncio.get_running_loop().create_future()
             self._thread.submit(self._run, shared)
@@ -39,7 +37,7 @@ class _Probe(Generic[_Found]):
             raise Unavailable(str(found))
         return found
 
-    def _run(self, shared: "asyncio.Future[_Found | FreshrecError]") -> None:
+    def _run(self, shared: asyncio.Future[Found | FreshrecError]) -> None:
         self._next, found = None, None
         try:
             found = self._look()

@@ -6,11 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from recsys.errors import Unavailable
-
-_Found = TypeVar("_Found")
 
 
 class Database:
@@ -56,7 +53,7 @@ def _try_wal(connection: sqlite3.Connection) -> bool:
     return True
 
 
-def poll(look: Callable[[], _Found], timeout: float) -> _Found:
+def poll[Found](look: Callable[[], Found], timeout: float) -> Found:
     """Looks until something is found, less often the longer nothing is: SQLite cannot wake a reader."""
     start = time.monotonic()
     while not (found := look()) and (waited := time.monotonic() - start) < timeout:

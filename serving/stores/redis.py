@@ -50,7 +50,7 @@ class RedisStore:
             self.address = parts.netloc.rpartition("@")[2] or parts.path
             self.client: Any = redis.Redis.from_url(url, retry=redis.retry.Retry(NoBackoff(), 1), **_OPTIONS)
             self._pool = redis.asyncio.ConnectionPool.from_url(url, **_OPTIONS | {"socket_timeout": None})
-        except (ValueError, TypeError):  # their messages may quote the password
+        except ValueError, TypeError:  # their messages may quote the password
             raise FreshrecError(
                 "the Redis address is not like redis://[:PASSWORD@]HOST:PORT, "
                 "with any / ? or # in the password percent-encoded"

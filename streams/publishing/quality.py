@@ -72,7 +72,7 @@ class Quality:
         counts = _times_shown(tops.ravel(), len(state.items))
         users, available = state.graph.diagonal[: len(counts)], state.catalog.gone_at[: len(counts)] > now()
         best = np.argsort(-users)[: max(np.count_nonzero(users) // 100, TOP)]
-        self._pulse.coverage = float(np.count_nonzero(counts[available]) / max(available.sum(), 1))
+        self._pulse.coverage = int(np.count_nonzero(counts[available])) / max(int(available.sum()), 1)
         self._pulse.best_sellers = float(counts[best].sum() / max(counts.sum(), 1))
         metrics.COVERAGE.set(self._pulse.coverage)
         metrics.BEST_SELLERS.set(self._pulse.best_sellers)

@@ -59,7 +59,7 @@ class Traffic:
         for event in self._next(count):
             try:
                 self._producer.produce(self._topic, json.dumps(event), on_delivery=self._delivered)
-            except (BufferError, KafkaException):
+            except BufferError, KafkaException:
                 continue  # never acknowledged, so it may be missing
         self._producer.poll(0)
 

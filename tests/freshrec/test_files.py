@@ -8,12 +8,12 @@ import json
 import lzma
 import warnings
 import zipfile
+from compression import zstd
 from datetime import UTC, datetime, timedelta, timezone
 
 import polars as pl
 import pytest
 import xlsxwriter
-import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -72,7 +72,7 @@ FRAME = pl.DataFrame(EVENTS).with_columns(
 VARIANTS = {
     "clean": CSV,
     **{f"separator {each!r}": CSV.replace(",", each) for each in ("\t", ";", "|", "::", " , ")},
-    **{each.__name__: each.compress(CSV.encode()) for each in (gzip, bz2, lzma, zstandard)},
+    **{each.__name__: each.compress(CSV.encode()) for each in (gzip, bz2, lzma, zstd)},
     "zip": zipped(CSV),
     "excel's utf-8": "\ufeff" + CSV.replace("\n", "\r\n"),
     "excel's unicode text": CSV.replace(",", "\t").encode("utf-16"),

@@ -25,7 +25,6 @@ def test_the_formats_of_today_have_a_directory():
 @pytest.mark.parametrize("path", ARCHIVES, ids=lambda path: path.name)
 def test_it_opens_whole(path, tmp_path):
     with tarfile.open(path) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python 3.11.4 brought it
         archive.extractall(tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
     for start in ("first", "after its own snapshot"):

@@ -26,7 +26,7 @@ class Ratings:
     serials: Array  # of the users
 
     @classmethod
-    def of(cls, state: State) -> "Ratings":
+    def of(cls, state: State) -> Ratings:
         sums = state.confidences.sums(pairs := state.log.pairs())
         rated = sums["rated"] >= 0
         if not rated.any():
@@ -39,7 +39,7 @@ class Ratings:
         users, items = (state.log.events[side][pairs[rated]] for side in ("user", "item"))
         return cls(users, items, values, shape, mean, spread, scale, all_serials(state))
 
-    def shuffled(self, rng: np.random.Generator) -> "Ratings":
+    def shuffled(self, rng: np.random.Generator) -> Ratings:
         order = rng.permutation(len(self.values))
         return replace(self, users=self.users[order], items=self.items[order], values=self.values[order])
 

@@ -45,7 +45,7 @@ class Side(NamedTuple):
     bias_decay: Array
 
     @classmethod
-    def start(cls, counts: Array, biases: Array, config: DescentConfig, rng: np.random.Generator) -> "Side":
+    def start(cls, counts: Array, biases: Array, config: DescentConfig, rng: np.random.Generator) -> Side:
         factors = rng.standard_normal((len(counts), config.factors), np.float32) * np.float32(_START)
         factors[counts == 0] = 0
         share = (1 / np.maximum(counts, 1)).astype(np.float32)
