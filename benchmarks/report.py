@@ -65,7 +65,7 @@ def _amount(value: float | None, unit: str) -> str:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def _hardware() -> str:
