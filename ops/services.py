@@ -19,7 +19,6 @@ JAVA_VERSION = 17
 JAVA_OPTIONS = [
     "-Xmx512m",
     "-XX:+UseSerialGC",  # no collector threads to compete with the product on a small machine
-    "-XX:TieredStopAtLevel=1",  # nor the optimising compiler, which doubles a young broker's work
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",  # it announces readiness
 ]

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 Array = np.ndarray[Any, Any]
@@ -40,4 +41,6 @@ def _prefetch(_typing: Any, array: Any, cell: Any) -> Any:
     return numba.void(array, cell), generate
 
 
-prefetch: Any = intrinsic(_prefetch)  # for kernels alone
+# For kernels alone.
+prefetch: Any = intrinsic(_prefetch)
+trailing_zeros: Any = numbers.trailing_zeros

@@ -14,11 +14,12 @@ from recsys.models.least_squares import solve_rows, whitening
 from recsys.models.nearest import Index, build_index
 from recsys.models.queries import Queries
 from recsys.models.scorer import Signals
-from recsys.models.selection import Sparse, Top, top_of_sparse
+from recsys.models.selection import Sparse, Top, best_of_nearly_sorted, top_of_sparse
 from recsys.state.state import State
 
 _FOLD_IN_STEPS = 12
 _AHEAD = 8
+_SPARE = 4  # more are searched for than wanted, since rounding can swap near ties
 INDEXES = {False: "index", True: "similarity_index"}  # by whether the queries are single items
 _SAMPLE = 200  # queries by which an index is tuned
 
@@ -59,7 +60,10 @@ class FactorScorer(ABC):
         if index is None:
             if (exact := self._exact.get(queries.of_single_items)) is None:
                 exact = self._exact[queries.of_single_items] = ExactIndex(items)
-            return exact.search(vectors, queries, n)
+            near = exact.search(vectors, queries, n + _SPARE).items
+            return best_of_nearly_sorted(
+                near, dots(vectors, np.arange(len(near), dtype=np.int32), items, near), n
+            )
         if found := index.search(vectors, wanted, allowed, self.moved()):
             top = _best_found(vectors, items, *found, queries, n)
             if not vectors[top.items[:, -1] < 0].any():  # or a filter has shut out everything near a query

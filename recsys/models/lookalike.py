@@ -141,9 +141,9 @@ def _floor(values: Array, n: int) -> np.float32:
     """The n-th largest, by bisection on its bits: counting vectorises, and a partition does not."""
     bits, low = values.view(np.int32), np.int32(0)
     for bit in range(30, -1, -1):
-        trial, count = np.int32(low | (1 << bit)), 0
+        trial, count = np.int32(low | (1 << bit)), np.int32(0)
         for k in range(len(bits)):
-            count += bits[k] >= trial
+            count = np.int32(count + (bits[k] >= trial))
         if count >= n:
             low = trial
     return np.int32(low).view(np.float32)

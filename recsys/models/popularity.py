@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from recsys.config import Config
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, vector_kernel
 from recsys.models.queries import Queries
 from recsys.models.selection import Top, first_of_order
 from recsys.state.state import State
@@ -127,17 +127,31 @@ class Trending:
 
 def decayed(tables: tuple[Array, ...], rows: Array, items: Array, nows: list[float]) -> Array:
     """(tables, queries, n): each table's levels as weights at its own now."""
-    exponents = _exponents(tables, rows, items, np.array(nows))
-    return np.exp2(exponents) * (exponents > _UNDERFLOW)  # NumPy's is vectorised
+    return _decayed(tables, rows, items, np.array(nows))
 
 
 @kernel
-def _exponents(tables: tuple[Array, ...], rows: Array, items: Array, nows: Array) -> Array:
-    exponents = np.full((len(tables), *items.shape), _UNDERFLOW, np.float32)
+def _decayed(tables: tuple[Array, ...], rows: Array, items: Array, nows: Array) -> Array:
+    values = np.full((len(tables), *items.shape), _UNDERFLOW, np.float32)
     for k in range(len(tables)):
+        table, now = tables[k], nows[k]
         for b in range(len(items)):
             if rows[b] >= 0:
-                levels = tables[k][rows[b]]
-                for place in range(items.shape[1]):
-                    exponents[k, b, place] = max(levels[items[b, place]] - nows[k], _UNDERFLOW)
-    return exponents
+                levels, wanted, exponents = table[rows[b]], items[b], values[k, b]
+                for place in range(len(wanted)):
+                    exponents[place] = levels[wanted[place]] - now
+    _raise_two(values.reshape(-1))
+    return values
+
+
+@vector_kernel
+def _raise_two(values: Array) -> None:
+    """In place. NumPy's `exp2` is vectorised only with AVX-512."""
+    for k in range(len(values)):
+        exponent = min(max(values[k], np.float32(_UNDERFLOW)), np.float32(-_UNDERFLOW))
+        whole = np.rint(exponent)
+        rest, series = (exponent - whole) * np.float32(np.log(2)), np.float32(1)
+        for term in range(7, 0, -1):
+            series = np.float32(1) + series * rest * np.float32(1 / term)
+        power = np.int32(np.int32(whole) + 127 << 23).view(np.float32)
+        values[k] = series * power if exponent > _UNDERFLOW else np.float32(0)

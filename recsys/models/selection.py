@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, trailing_zeros
 from recsys.models.queries import Queries
 
 RUN = 64  # scores whose largest is found at once
@@ -35,14 +35,22 @@ def top_of_sparse(scores: Sparse, queries: Queries, n: int) -> Top:
 
 def top_of_dense(scores: Array, queries: Queries, n: int) -> Top:
     """`scores` is (queries, items), and may stop short of the newest items. -inf means no opinion."""
-    return top_of_blocks(np.ascontiguousarray(scores[None], np.float32), scores.shape[1], queries, n)
+    count, size = scores.shape
+    padded = np.zeros((count, blocks := -(-size // RUN), RUN), np.float32)
+    padded.reshape(count, blocks * RUN)[:, :size] = scores
+    return top_of_blocks(padded.transpose(1, 0, 2).copy(), size, queries, n)
 
 
 def top_of_blocks(scores: Array, size: int, queries: Queries, n: int) -> Top:
-    """The same for `size` items whose scores are (blocks, queries, items of a block)."""
-    allowed = np.zeros(max(len(scores) * scores.shape[2], len(queries.allowed)), np.bool_)
+    """The same for `size` items whose scores are (blocks, queries, RUN)."""
+    allowed = np.zeros(max(len(scores) * RUN, len(queries.allowed)), np.bool_)
     allowed[:size] = queries.allowed[:size]
     return Top(*_top_of_blocks(scores, queries.blocked_starts, queries.blocked, allowed, n))
+
+
+def best_of_nearly_sorted(items: Array, scores: Array, n: int) -> Top:
+    """Both are (queries, n or more). An item of -1 is none."""
+    return Top(*_best_of_nearly_sorted(items, scores, n))
 
 
 def best_first(scores: Array, tiers: Array) -> Array:
@@ -159,10 +167,29 @@ def _top_of_sparse(
 
 
 @kernel
-def _peak(values: Array, open_: Array) -> np.int32:
+def _best_of_nearly_sorted(items: Array, values: Array, n: int) -> tuple[Array, Array]:
+    best, scores = np.full((len(items), n), -1, np.int32), np.zeros((len(items), n), np.float32)
+    keys = np.empty(items.shape[1], np.int64)
+    for b in range(len(items)):
+        found = 0
+        for k in range(items.shape[1]):
+            if items[b, k] >= 0:
+                key, place = _key(values[b, k], items[b, k]), found
+                while place and keys[place - 1] < key:
+                    keys[place] = keys[place - 1]
+                    place -= 1
+                keys[place], found = key, found + 1
+        for k in range(min(found, n)):
+            best[b, k], scores[b, k] = _LOW_BITS - (keys[k] & _LOW_BITS), _score_of(keys[k])
+    return best, scores
+
+
+@kernel
+def _peak(values: Array, open_: Array, block: int, b: int) -> np.int32:
     peak = np.int32(_LEAST)
-    for k in range(len(values)):
-        peak = max(peak, _sortable(values[k]) if open_[k] & (values[k] > -np.inf) else np.int32(_LEAST))
+    for k in range(RUN):
+        is_open = open_[np.uint64(block * RUN + k)] & (values[block, b, k] > -np.inf)
+        peak = max(peak, _sortable(values[block, b, k]) if is_open else np.int32(_LEAST))
     return peak
 
 
@@ -170,32 +197,37 @@ def _peak(values: Array, open_: Array) -> np.int32:
 def _top_of_blocks(
     values: Array, blocked_starts: Array, blocked: Array, open_: Array, n: int
 ) -> tuple[Array, Array]:
-    """The best n items are within the n runs whose peaks are highest, and finding a peak vectorises."""
-    blocks, size, width = values.shape
+    """The best n items are within the n blocks whose peaks are highest, and finding a peak vectorises."""
+    blocks, size, _ = values.shape
     best, scores = np.full((size, n), -1, np.int32), np.zeros((size, n), np.float32)
-    runs, keys = np.empty(blocks * (width // RUN + 1), np.int64), np.empty(n * RUN + 1, np.int64)
+    runs, keys = np.empty(blocks + 1, np.int64), np.empty(n * RUN + 1, np.int64)
+    peaks = np.empty((size, blocks), np.int32)
+    for block in range(blocks):
+        for b in range(size):
+            peaks[b, block] = _peak(values, open_, block, b)
     for b in range(size):
         own = blocked[blocked_starts[b] : blocked_starts[b + 1]]
         closed = own[open_[own]]
         open_[closed] = False
+        for item in closed:
+            if _sortable(values[item // RUN, b, item % RUN]) == peaks[b, item // RUN]:
+                peaks[b, item // RUN] = _peak(values, open_, item // RUN, b)
         count = 0
         for block in range(blocks):
-            for start in range(0, width, RUN):
-                first = block * width + start
-                peak = _peak(values[block, b, start : start + RUN], open_[first : first + RUN])
-                runs[count] = (np.int64(peak) << 32) | (_LOW_BITS - first)
-                count += int(peak > _LEAST)
+            runs[count] = (np.int64(peaks[b, block]) << 32) | (_LOW_BITS - block)
+            count += int(peaks[b, block] > _LEAST)
         floor, found = np.float32(np.finfo(np.float32).min), 0
         if count > n:
             _keep_largest(runs, count, n)
             count, floor = n, _score_of(runs[n - 1])
         for run in runs[:count]:
-            first = _LOW_BITS - (run & _LOW_BITS)
-            row = values[first // width, b, first % width : first % width + RUN]
-            for k in range(len(row)):
-                if row[k] >= floor and open_[first + k]:
-                    keys[found] = _key(row[k], first + k)
-                    found += 1
+            block, high = _LOW_BITS - (run & _LOW_BITS), np.uint64(0)
+            for k in range(RUN):  # a bit for each that reaches the floor, which few do
+                high |= np.uint64(values[block, b, k] >= floor) << np.uint64(k)
+            while high:
+                item = block * RUN + np.int64(trailing_zeros(high))
+                keys[found] = _key(values[block, b, item - block * RUN], item)
+                found, high = found + open_[item], high & (high - np.uint64(1))
         _write_best(keys, found, best[b], scores[b])
         open_[closed] = True
     return best, scores

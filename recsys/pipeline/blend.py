@@ -6,10 +6,9 @@ from recsys.kernel import Array, kernel
 
 
 @kernel
-def blend(scores: Array, weights: Array, items: Array, proposers: Array, own: Array) -> tuple[Array, Array]:
-    """From (sources, queries, n) scores: the blended score, and which proposing source gave most of it."""
+def blend(scores: Array, weights: Array, items: Array, own: Array) -> Array:
+    """From (sources, queries, n) scores."""
     totals = np.zeros(items.shape, np.float32)
-    labels, largest = np.zeros(items.shape, np.uint8), np.full(items.shape, -1.0, np.float32)
     for b in range(len(items)):
         for source in range(len(weights)):
             row = scores[source, b]
@@ -21,8 +20,5 @@ def blend(scores: Array, weights: Array, items: Array, proposers: Array, own: Ar
                     best_new = max(best_new, row[k])
             best = best_new if best_new > 0 else best_own  # so own items do not reorder the others
             for k in range(len(row)):
-                share = weights[source] * min(max(row[k] / best, 0), 1) if best > 0 else 0.0
-                totals[b, k] += share
-                if proposers[b, k] >> source & 1 and share > largest[b, k]:
-                    labels[b, k], largest[b, k] = source, share
-    return totals, labels
+                totals[b, k] += weights[source] * min(max(row[k] / best, 0), 1) if best > 0 else 0.0
+    return totals

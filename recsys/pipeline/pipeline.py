@@ -53,34 +53,35 @@ class Pipeline:
         filler = self._names.index(TRENDING)
         if at_least > quotas[filler]:
             quotas = [max(quota, at_least) for quota in quotas]
-        found = retrieve(state, queries, list(zip(self._scorers.values(), quotas, strict=True)))
+        found = retrieve(
+            state, queries, list(zip(self._scorers.values(), quotas, strict=True)), self._weights
+        )
         return found, (found.proposers >> filler & 1).sum(axis=1) < quotas[filler]
 
     def features(self, state: State, queries: Queries, found: Candidates) -> Features:
         return features(state, queries, found.items, self._informants)
 
-    def blend(self, state: State, queries: Queries, found: Candidates) -> tuple[Array, Array]:
-        """The fixed blend's scores, and for each candidate the source that did most for it."""
-        return blend(self._opinions(state, queries, found), self._weights, *found)
+    def blend(self, state: State, queries: Queries, found: Candidates) -> Array:
+        return blend(self._opinions(state, queries, found), self._weights, found.items, found.own)
 
     def rank(self, state: State, queries: Queries, at_least: int = 0) -> Lists:
         """Every candidate, in order. There are `at_least` new items, if that many have been chosen at all."""
         found, complete = self.retrieve(state, queries, at_least)
-        totals, labels = self._score(state, queries, found)
+        totals = self._score(state, queries, found)
         # Fillers come after all that the chosen sources proposed, whatever their scores.
         is_filler = (found.proposers & (self._leaders or 0xFFFF)) == 0
         order = best_first(totals, is_filler.view(np.int8) + (found.items < 0))
-        items, proposers, own, totals, labels = (column.take(order) for column in (*found, totals, labels))
+        items, proposers, own, labels, totals = (column.take(order) for column in (*found, totals))
         return Lists(items, totals, labels, proposers, own, complete, self._names)
 
     def score_given(self, state: State, queries: Queries, items: Array) -> list[tuple[int, float, str]]:
         """For one query: those of the items that some source has an opinion of, with score and source."""
-        given = Candidates(
-            items[None], np.full((1, len(items)), 2**16 - 1, np.uint16), np.isin(items, queries.items)[None]
-        )
-        has_signal = np.abs(self._opinions(state, queries, given)).max(axis=0)[0]
-        totals, labels = self._score(state, queries, given)
-        return [(items[k], totals[0, k], self._names[labels[0, k]]) for k in np.flatnonzero(has_signal)]
+        unproposed = np.zeros((1, len(items)), np.uint8)
+        given = Candidates(items[None], unproposed, np.isin(items, queries.items)[None], unproposed)
+        opinions, totals = self._opinions(state, queries, given), self._score(state, queries, given)
+        shares = [blend(opinions, weights, given.items, given.own)[0] for weights in np.diag(self._weights)]
+        labels, has_signal = np.argmax(shares, axis=0), np.abs(opinions).max(axis=0)[0]
+        return [(items[k], totals[0, k], self._names[labels[k]]) for k in np.flatnonzero(has_signal)]
 
     def influence(self, state: State, queries: Queries, item: int) -> tuple[str, dict[str, float]]:
         """What ranked one query's candidate, and how much of its score would go without each source."""
@@ -95,9 +96,9 @@ class Pipeline:
             without = [self._ranker.score(known.without(name), found) for name in names]
         else:
             kind, names, opinions = "blend", list(self._names), self._opinions(state, queries, found)
-            full = blend(opinions, self._weights, *found)[0]
+            full = blend(opinions, self._weights, found.items, found.own)
             without = [
-                blend(opinions, self._weights * (np.arange(len(names)) != k), *found)[0]
+                blend(opinions, self._weights * (np.arange(len(names)) != k), found.items, found.own)
                 for k in range(len(names))
             ]
         shares = {
@@ -111,12 +112,13 @@ class Pipeline:
     def _opinions(self, state: State, queries: Queries, found: Candidates) -> Array:
         return np.array([scorer.score(state, queries, found.items) for scorer in self._scorers.values()])
 
-    def _score(self, state: State, queries: Queries, found: Candidates) -> tuple[Array, Array]:
-        totals, labels = self.blend(state, queries, found)
+    def _score(self, state: State, queries: Queries, found: Candidates) -> Array:
         if self._alone:
             totals = self._alone.score(state, queries, found.items).astype(np.float32)
         elif self._ranker:
             totals = self._ranker.score(self.features(state, queries, found), found)
+        else:
+            totals = self.blend(state, queries, found)
         if (factors := fatigue(state, queries.users, found.items, self._fatigue)) is not None:
             totals = np.where(totals > 0, totals * factors, totals * (2 - factors))
-        return totals, labels
+        return totals

@@ -1,4 +1,4 @@
-"""The learned ranker, run with NumPy: a small network that scores each candidate from its features."""
+"""The learned ranker, run in kernels: a small network that scores each candidate from its features."""
 
 from collections.abc import Mapping
 
@@ -7,10 +7,13 @@ import numpy as np
 from recsys.kernel import Array, vector_kernel
 from recsys.pipeline.features import Features
 from recsys.pipeline.retrieval import Candidates
+from recsys.tiles import COLUMNS, ROWS, multiply
 
-_LISTS_AT_ONCE = 4  # so that the inputs stay in the processor's cache
 # A unit gives x · clip(slope · x + ½, 0, 1). This slope is hard swish, and a steep one is ReLU.
 SMOOTH_SLOPE, _STEEP_SLOPE = 1 / 6, 1e30
+# Layers multiply 16-bit integers, which moves a score by about 0.1%. These keep every sum within 32 bits:
+_LARGEST_VALUE, _LARGEST_WEIGHT, _WEIGHTS_OF_UNIT = 8_000, 32_000, 250_000
+_SKEW = 16  # spare cells in a row, or a column's would compete for the same few lines of the cache
 
 
 class Ranker:
@@ -18,7 +21,7 @@ class Ranker:
         self._opinions, self._context = arrays["opinions"].tolist(), arrays["context"].tolist()
         self._scaling = arrays["scaling"]
         self._slope = float(arrays.get("slope", _STEEP_SLOPE))  # which formats 1 and 2 do not state
-        self._layers = [(arrays[f"weights{k}"].T.copy(), arrays[f"biases{k}"]) for k in range(3)]
+        self._layers = tuple(_layer(arrays[f"weights{k}"].T, arrays[f"biases{k}"]) for k in range(3))
 
     def score(self, features: Features, found: Candidates) -> Array:
         """Each candidate's estimated probability of being chosen next, among those of its query."""
@@ -26,16 +29,21 @@ class Ranker:
         planes = [features.opinions.get(name, unknown) for name in self._opinions]
         raw = np.array(planes + [features.context.get(name, unknown) for name in self._context])
         best = best_opinions(raw[: len(planes)], found.items, found.own)
-        is_held = found.items >= 0  # the padding is at each row's end
-        sizes, logits = is_held.sum(axis=1), np.full(found.items.shape, -1e30, np.float32)
-        for first in range(0, len(logits), _LISTS_AT_ONCE):
-            some = slice(first, first + _LISTS_AT_ONCE)
-            values = inputs(raw, best, self._scaling, first, sizes[some])
-            for weights, biases in self._layers[:-1]:
-                _activate(values := weights @ values, biases, self._slope)
-            logits[some][is_held[some]] = (self._layers[-1][0] @ values)[0]
+        sizes = (found.items >= 0).sum(axis=1)  # the padding is at each row's end
+        logits = _logits(raw, best, self._scaling, sizes, self._layers, self._slope)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _layer(weights: Array, biases: Array) -> tuple[Array, Array, Array]:
+    """Each unit's weights as pairs of integers, what 1 stands for in them, and its bias."""
+    spare = (0, -len(weights) % ROWS)
+    weights = np.pad(weights, (spare, (0, -weights.shape[1] % ROWS)))
+    steps = np.maximum(
+        abs(weights).max(axis=1) / _LARGEST_WEIGHT, abs(weights).sum(axis=1) / _WEIGHTS_OF_UNIT
+    )
+    whole = np.rint(weights / steps.clip(1e-30)[:, None]).astype("<i2", order="C")
+    return whole.view(np.int32), steps.astype(np.float32), np.pad(biases, spare).astype(np.float32)
 
 
 @vector_kernel
@@ -91,9 +99,54 @@ def inputs(raw: Array, best: Array, scaling: Array, first: int, sizes: Array) ->
 
 
 @vector_kernel
-def _activate(values: Array, biases: Array, slope: float) -> None:
+def _logits(
+    raw: Array,
+    best: Array,
+    scaling: Array,
+    sizes: Array,
+    layers: tuple[tuple[Array, Array, Array], ...],
+    slope: float,
+) -> Array:
+    """One query at a time, so that its values stay in the processor's cache."""
+    logits = np.full(raw.shape[1:], -1e30, np.float32)
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            total = values[row, column] + biases[row]
-            values[row, column] = total * min(max(total * np.float32(slope) + half, zero), one)
+    for b in range(len(sizes)):
+        values = inputs(raw, best, scaling, b, sizes[b : b + 1])
+        for depth in range(len(layers)):
+            weights, steps, biases = layers[depth]
+            pairs, step = _paired(values)
+            sums = np.empty((len(weights), pairs.shape[1] - _SKEW), np.int32)
+            multiply(weights, pairs, sums)
+            values = np.empty(sums.shape, np.float32)
+            # The output is a unit whose gate is always open.
+            rise, base = (np.float32(slope), half) if depth < len(layers) - 1 else (zero, one)
+            for unit in range(len(weights)):
+                scale, bias = steps[unit] * step, biases[unit]
+                source, target = sums[unit], values[unit]
+                for place in range(len(target)):
+                    total = np.float32(source[place]) * scale + bias
+                    target[place] = total * min(max(total * rise + base, zero), one)
+        logits[b, : sizes[b]] = values[0, : sizes[b]]
+    return logits
+
+
+@vector_kernel
+def _paired(values: Array) -> tuple[Array, np.float32]:
+    """Each two rows as one row of pairs of integers, and what 1 stands for in them."""
+    bits, largest = values.reshape(-1).view(np.int32), np.int32(0)
+    for k in range(len(bits)):
+        largest = max(largest, np.int32(bits[k] & 0x7FFFFFFF))
+    step = np.float32(np.int32(largest).view(np.float32) / _LARGEST_VALUE + 1e-24)
+    count, width = values.shape
+    pairs = np.zeros(((count + 1) // 2, width + -width % COLUMNS + _SKEW), np.int32)
+    per_step = np.float32(1) / step
+    for row in range(len(pairs)):
+        low, high = values[2 * row], values[min(2 * row + 1, count - 1)]  # a spare half has no weight
+        for place in range(width):
+            pairs[row, place] = _whole(low[place] * per_step) & 0xFFFF | _whole(high[place] * per_step) << 16
+    return pairs, step
+
+
+@vector_kernel
+def _whole(value: np.float32) -> np.int32:
+    return np.int32(np.rint(value))

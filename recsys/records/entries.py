@@ -1,5 +1,6 @@
 """What the journal holds, and its encoding."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -30,6 +31,25 @@ class Events(Struct, omit_defaults=True):
             any(sparse) and any(rows and not 0 <= min(rows) <= max(rows) < size for rows in sparse)
         ):
             raise ValueError("its columns are of different lengths")
+
+
+def joined(parts: Sequence[Events]) -> Events:
+    """Without their offsets."""
+    if len(parts) == 1:
+        return parts[0]
+    whole = Events()
+    for part in parts:
+        first = len(whole.users)
+        whole.users += part.users
+        whole.items += part.items
+        whole.types += part.types
+        whole.times += part.times
+        whole.unstated += [first + row for row in part.unstated]
+        sparse: Any = (whole.ratings, part.ratings), (whole.ids, part.ids), (whole.requests, part.requests)
+        for rows, more in sparse:
+            for row, value in more.items():
+                rows[first + row] = value
+    return whole
 
 
 class Change(Struct, omit_defaults=True):

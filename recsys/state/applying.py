@@ -7,7 +7,7 @@ import numpy as np
 
 from recsys.kernel import Array
 from recsys.records.attributes import TooManyAttributes
-from recsys.records.entries import Batch, Change, Reject
+from recsys.records.entries import Batch, Change, Events, Reject, joined
 from recsys.records.values import SECOND
 from recsys.state.admission import CLOCK_SLACK, admitted
 from recsys.state.events import EVENT, EVENT_ID
@@ -36,6 +36,7 @@ class Applying:
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self._unnumbered: list[tuple[Events, int]] = []  # with their arrivals
         self._rows: list[Array] = []
         self._users: list[Any] = []
         self._described: list[int] = []
@@ -48,6 +49,8 @@ class Applying:
         if batch.retried and not state.rejects.remove(batch.retried):
             return
         passed = state.watermarks.get(batch.origin, -1) if batch.origin else -1
+        if batch.changes:
+            self._number()  # so that an id's number does not depend on how entries fall into calls
         for change in batch.changes:
             if change.offset > passed:
                 try:
@@ -55,14 +58,15 @@ class Applying:
                 except TooManyAttributes as error:
                     record = msgspec.json.encode({change.subject: change.id})
                     self._reject([Reject(str(error), record, 0, change.offset)])
-        self._reject([reject for reject in batch.rejects if reject.offset > passed])
+        if batch.rejects:
+            self._reject([reject for reject in batch.rejects if reject.offset > passed])
         for user, arm, lists in batch.served:
             if batch.arrival > (state.identities.erased_at(user) or 0) + _SERVED_DELAY:
                 state.experiments.serve(state.identities.account(user), arm, lists, batch.arrival // SECOND)
         if batch.events.users and not batch.imported:
             self._sent.append(batch.sent or batch.arrival)
         state.skipped += sum(offset > passed for offset in batch.skipped)
-        self._rows.append(state.number(admitted(batch, passed, state.identities), batch.arrival))
+        self._unnumbered.append((admitted(batch, passed, state.identities), batch.arrival))
         if batch.origin:
             last: list[Any] = batch.changes[-1:] + batch.rejects[-1:]
             offsets = [passed, *batch.events.offsets[-1:], *batch.skipped[-1:], *(row.offset for row in last)]
@@ -74,7 +78,15 @@ class Applying:
         described, unlearned = np.array(self._described, np.int32), np.array(self._unlearned, np.int32)
         return Touched(users, self._state.take_marks(), described, self._renamed, unlearned, self._sent)
 
+    def _number(self) -> None:
+        """All at once, since live batches hold an event or two, and each call has a fixed cost."""
+        if self._unnumbered:
+            parts, arrivals = zip(*self._unnumbered, strict=True)
+            sizes, self._unnumbered = [len(part.users) for part in parts], []
+            self._rows.append(self._state.number(joined(parts), np.repeat(arrivals, sizes)))
+
     def _add_rows(self) -> None:
+        self._number()
         rows = self._rows[0] if len(self._rows) == 1 else np.concatenate([np.zeros(0, EVENT), *self._rows])
         self._users.append(self._state.add_rows(rows))
         self._rows = []

@@ -194,7 +194,7 @@ class State:
                 events = self.log.events[history["event"]]
                 self.trends.move(events, self.confidences.weights_of(events), old, new)
 
-    def number(self, events: Events, arrival: int) -> Array:
+    def number(self, events: Events, arrival: int | Array) -> Array:
         rows = np.zeros(len(events.users), EVENT)
         rows["user"] = self.users.add(events.users)
         rows["item"] = self.items.add(events.items)

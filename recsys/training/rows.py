@@ -45,7 +45,7 @@ class RowCollector:
             found, _ = pipeline.retrieve(state, queries)
             labels = _labels(found.items[0], question.item, question.soon, question.weight)
             if labels.any():
-                order = np.argsort(-pipeline.blend(state, queries, found)[0][0])
+                order = np.argsort(-pipeline.blend(state, queries, found)[0])
                 kept, offsets = _sample(order, labels, self._rng.random(len(order)))
                 opinions, context = pipeline.features(state, queries, found)
                 self.names = list(opinions), list(context)

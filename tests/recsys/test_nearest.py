@@ -72,9 +72,11 @@ def test_skipping_short_vectors_changes_no_exact_list(trained, monkeypatch, spre
     for is_updated in (True, False):
         index = index if is_updated else ExactIndex(vectors)
         queries = user_queries(state, np.arange(40), np.arange(len(state.items)) % every == 0)
-        expected = top_of_dense(wanted @ vectors.T, queries, 20)
-        expected.items[expected.scores == 0] = -1
-        assert (index.search(wanted, queries, 20).items == expected.items).all()
+        expected, found = top_of_dense(wanted @ vectors.T, queries, 20), index.search(wanted, queries, 20)
+        assert found.scores == pytest.approx(expected.scores, rel=1e-2, abs=1e-3)
+        with monkeypatch.context() as patch:
+            patch.setattr("recsys.models.exact._MANY", size + 1)
+            assert (found.items == ExactIndex(vectors).search(wanted, queries, 20).items).all()
 
 
 @pytest.mark.parametrize("shape", ["random", "tied", "rising", "every eighth"])
