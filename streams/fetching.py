@@ -6,6 +6,8 @@ offsets are committed only by whoever has dealt with them.
 """
 
 import asyncio
+import time
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,10 +18,9 @@ from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
-# A fetch waits for this many bytes, or else this many milliseconds. While messages flow, the broker gathers
-# them, since fetching one at a time would take a whole core.
-_WHEN_BUSY, _WHEN_IDLE = (32 * 1024, 5), (1, 500)
-_BUSY_SECONDS = 0.008
+# Messages gather between fetches, since taking them one at a time would need a whole core. Asking the broker
+# to wait for more bytes would do too, but it then looks at every partition again for each message.
+_FETCH_SECONDS = 0.005
 
 
 class Fetch(NamedTuple):
@@ -27,8 +28,19 @@ class Fetch(NamedTuple):
     positions: Mapping[TopicPartition, int]  # these pass transaction markers too, unlike the records' offsets
 
 
-def _set_waiting(fetcher: Any, limits: tuple[int, int]) -> None:
-    fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = limits
+def _pace(fetcher: Any) -> None:
+    """Keeps the starts of fetches from one broker apart. A backlog's take longer than that anyway."""
+    send, due_at = fetcher._proc_fetch_request, defaultdict[int, float](float)
+
+    async def paced(assignment: Any, node: int, request: Any) -> bool:
+        try:
+            await asyncio.sleep(due_at[node] - time.monotonic())
+        except asyncio.CancelledError:  # which the fetcher expects its requests to swallow
+            return False
+        due_at[node] = time.monotonic() + _FETCH_SECONDS
+        return await send(assignment, node, request)
+
+    fetcher._proc_fetch_request = paced
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -38,12 +50,9 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         return consumer
 
     async def _fetch_records(self, consumer: Any, *arguments: Any, **options: Any) -> Any:
-        fetcher = consumer._fetcher
-        calming = asyncio.get_running_loop().call_later(_BUSY_SECONDS, _set_waiting, fetcher, _WHEN_IDLE)
+        if "_proc_fetch_request" not in vars(consumer._fetcher):  # each start of the consumer makes a new one
+            _pace(consumer._fetcher)
         records: Any = await super()._fetch_records(consumer, *arguments, **options)
-        if records:
-            calming.cancel()
-            _set_waiting(fetcher, _WHEN_BUSY)
         subscription = consumer._subscription.subscription
         assignment = subscription.assignment if subscription else None
         states = {tp: assignment.state_value(tp) for tp in assignment.tps} if assignment else {}
@@ -75,7 +84,7 @@ class _Consumer(driver.Consumer):
         fetch: Any = await super()._getmany(active_partitions, timeout)
         await self.app.fetches.put(fetch)  # type: ignore[attr-defined]
         if not fetch.records:  # as in a rebalance, when it does not wait
-            await asyncio.sleep(_WHEN_BUSY[1] / 1000)
+            await asyncio.sleep(_FETCH_SECONDS)
         return {}
 
     async def verify_all_partitions_active(self) -> None:

@@ -15,6 +15,7 @@ from recsys.records.values import SECOND
 from recsys.state.state import State
 
 _VISIT_BITS = 15  # one user's events within 2^15 seconds, about nine hours, count as one visit
+_AHEAD = 24  # events are asked for this long before they are read, so that waiting and working overlap
 _EARLIER_VISIT = 0.3  # the weight of query items from before the current visit
 
 
@@ -80,25 +81,19 @@ def _nearest_visits(
     out_starts = np.zeros(len(users) + 1, np.int64)
     places, votes = np.empty(len(users) * neighbours, timelines.dtype), np.empty(len(users) * neighbours)
     room, slots = history * latest, 1
-    while slots < 2 * room:
+    while slots < 4 * room:
         slots *= 2
-    table = np.zeros(slots, np.int32)  # a hash table of visits' numbers plus one
+    table = np.zeros(slots, np.uint32)  # a hash table of visits' numbers plus one
     keys, anchors, similarities = (
         np.empty(room, np.int64),
         np.empty(room, np.int64),
         np.empty(room, np.float32),
     )
     counted = np.empty(room, np.int32)  # the last query item that each visit was credited with
-    visits, end = np.empty(latest, np.int64), 0
+    choices, read, end = _latest_choices(starts, items, rows, timelines, history, latest), 0, 0
     for b in range(len(users)):
         table[:] = 0
         found, total, recency = 0, 0.0, 1.0
-        for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
-            for back in range(1, min(rows[item].size, latest) + 1, 16):
-                prefetch(timelines, rows[item].start + rows[item].size - back)
-        for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
-            for back in range(1, min(rows[item].size, latest) + 1):
-                prefetch(log, timelines[rows[item].start + rows[item].size - back])
         for k in range(starts[b], min(starts[b + 1], starts[b] + history)):
             if k > starts[b] and times[k - 1] - times[k] > VISIT_GAP_SECONDS * SECOND:
                 recency *= _EARLIER_VISIT**0.5
@@ -108,23 +103,21 @@ def _nearest_visits(
             now = times[starts[b]] // SECOND >> _VISIT_BITS
             last, count = row.start + row.size - 1, min(row.size, latest)
             for back in range(count):
-                event = log[np.uint32(timelines[last - back])]
-                visits[back] = np.int64(event.user) << 20 | event.time // SECOND >> _VISIT_BITS
-            for back in range(count):
-                key, place = visits[back], last - back
+                prefetch(log, choices[np.uint64(read + _AHEAD)])
+                event, place = log[np.uint32(choices[np.uint64(read)])], last - back
+                key, read = np.int64(event.user) << 20 | event.time // SECOND >> _VISIT_BITS, read + 1
                 if key >> 20 == users[b] and key & 0xFFFFF >= now - 1:
                     continue
-                slot = (key * 0x2545F4914F6CDD1D >> 40) & (slots - 1)
-                while table[slot] and keys[table[slot] - 1] != key:
-                    slot = (slot + 1) & (slots - 1)
+                slot = np.uint64((key * 0x2545F4914F6CDD1D >> 40) & (slots - 1))
+                while table[slot] and keys[table[slot] - np.uint32(1)] != key:
+                    slot = (slot + np.uint64(1)) & np.uint64(slots - 1)
                 if not table[slot]:
-                    keys[found], anchors[found], similarities[found], counted[found] = key, place, 0, -1
+                    keys[found], anchors[found], similarities[found], counted[found] = key, place, weight, k
                     found += 1
                     table[slot] = found
-                visit = table[slot] - 1
-                if counted[visit] != k:
-                    similarities[visit] += weight
-                    counted[visit] = k
+                elif counted[table[slot] - 1] != k:
+                    similarities[table[slot] - 1] += weight
+                    counted[table[slot] - 1] = k
         floor = _floor(similarities[:found], neighbours)
         for above in (True, False):  # those that tie at the floor take what room is left
             for visit in range(found):
@@ -134,6 +127,28 @@ def _nearest_visits(
                     end += 1
         out_starts[b + 1] = end
     return out_starts, places[:end], votes[:end]
+
+
+@kernel
+def _latest_choices(
+    starts: Array, items: Array, rows: Array, timelines: Array, history: int, latest: int
+) -> Array:
+    """Those of each query's items, newest first and end to end."""
+    count = 0
+    for b in range(len(starts) - 1):
+        for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
+            count += min(rows[item].size, latest)
+    choices, end = np.zeros(count + _AHEAD, timelines.dtype), 0
+    for b in range(len(starts) - 1):
+        for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
+            for back in range(1, min(rows[item].size, latest) + 1, 16):
+                prefetch(timelines, rows[item].start + rows[item].size - back)
+        for item in items[starts[b] : min(starts[b + 1], starts[b] + history)]:
+            last = rows[item].start + rows[item].size - 1
+            for back in range(min(rows[item].size, latest)):
+                choices[np.uint64(end + back)] = timelines[np.uint64(last - back)]
+            end += min(rows[item].size, latest)
+    return choices
 
 
 @kernel
