@@ -5,11 +5,24 @@ A metric belongs to one role's module, which no other role's process imports.
 
 import os
 from contextlib import suppress
+from functools import cache
 from itertools import product
 from pathlib import Path
 
 import psutil
-from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, generate_latest, multiprocess
+from prometheus_client import (
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    generate_latest,
+    multiprocess,
+    values,
+)
+
+if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+    # Nothing here forks, so no count need make a system call to see whether its process has changed.
+    values.ValueClass = values.MultiProcessValue(cache(os.getpid))
 
 _MEMORY = Gauge("freshrec_memory_bytes", "Resident memory.", ["role"], multiprocess_mode="mostrecent")
 _LIMIT = Gauge(

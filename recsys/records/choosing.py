@@ -47,7 +47,7 @@ class Chooser:
         self, query: ListQuery, arm: Arm, catalog: CatalogView, now: int, hidden: Mapping[int, str]
     ) -> None:
         self._query, self._arm, self._catalog, self._now = query, arm, catalog, now
-        self._hidden = hidden
+        self._ids, self._gone_at, self._hidden = catalog.ids, catalog.gone_at, hidden
         self._excluded = {*query.exclude, *(query.items if query.kind != "rank" else ())}
         self._seen: Collection[int] = set(query.seen) if query.seen else ()
         self.categories = [set(each) for each in (query.category, arm.rules.category) if each]
@@ -56,16 +56,17 @@ class Chooser:
 
     def refusal(self, item: int) -> str | None:
         """Why the item cannot be shown, whatever else is."""
-        catalog = self._catalog
-        if item >= len(catalog.ids) or catalog.gone_at[item] <= self._now:
+        if item >= len(self._ids) or self._gone_at[item] <= self._now:
             return "unavailable"
         if item in self._seen:
             return "cursor"
-        return self._hidden.get(item) or self.unasked(item)
+        if item in self._hidden:
+            return self._hidden[item]
+        return self.unasked(item) if self.is_filtered or self._ids[item] in self._excluded else None
 
     def unasked(self, item: int) -> str | None:
         """Which of the call's own filters leaves the item out."""
-        if self._catalog.ids[item] in self._excluded:
+        if self._ids[item] in self._excluded:
             return "exclude"
         if self.is_filtered:
             attributes = self._catalog.attributes(item)

@@ -28,10 +28,15 @@ class Problem(Exception):
         self.status = status
 
 
+class _Json(Response):
+    def __init__(self, body: bytes, status: int) -> None:
+        """Starlette's own works out its headers, which takes as long as encoding a list."""
+        self.status_code, self.body, self.background = status, body, None
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+
+
 def json_response(content: Any, status: int = 200) -> Response:
-    return Response(
-        content if isinstance(content, bytes) else _encode(content), status, None, "application/json"
-    )
+    return _Json(content if isinstance(content, bytes) else _encode(content), status)
 
 
 async def read_body(request: Request) -> bytes:
