@@ -15,6 +15,7 @@ Arrays = Mapping[str, Array]
 _UNITS = (96, 32)
 _DESIGN = ("opinions", "context", "slope")  # what a ranker must share with one that it goes on from
 _BATCH, _EPOCHS, _MIN_STEPS = 64, 4, 300
+_PARTS = 4  # of a batch, which run side by side and each fit in the processor's cache
 _RATE, _WEIGHT_DECAY = 8e-3, 0.5
 _WARM_RATE = 2.5e-3  # low enough to keep about half of what earlier runs taught
 # A second output learns the items chosen soon after. It is thrown away, but its many labels teach the
@@ -102,14 +103,16 @@ def _fit(values: list[Array], offsets: Array, labels: Array, previous: Arrays | 
     )
     optimizer.build(network.trainable_variables)
 
+    def loss(values: Any, offsets: Any, labels: Any) -> Any:
+        outputs = tf.reshape(network(tf.cast(tf.bitcast(values, tf.bfloat16), tf.float32)), (-1, WIDTH, 2))
+        logits = tf.transpose(outputs, (0, 2, 1)) + offsets[:, None]
+        return -tf.reduce_sum(tf.transpose(labels, (0, 2, 1)) * tf.nn.log_softmax(logits)) / _BATCH
+
     @tf.function(autograph=False)
-    def step(values: Any, offsets: Any, labels: Any) -> None:
-        values = tf.cast(tf.bitcast(values, tf.bfloat16), tf.float32)
+    def step(*batch: Any) -> None:
         with tf.GradientTape() as tape:
-            outputs = tf.reshape(network(values), (-1, WIDTH, 2))
-            logits = tf.transpose(outputs, (0, 2, 1)) + offsets[:, None]
-            loss = -tf.reduce_sum(tf.transpose(labels, (0, 2, 1)) * tf.nn.log_softmax(logits)) / _BATCH
-        optimizer.apply(tape.gradient(loss, network.trainable_variables), network.trainable_variables)
+            total = tf.add_n(list(map(loss, *(tf.split(each, _PARTS) for each in batch), strict=True)))
+        optimizer.apply(tape.gradient(total, network.trainable_variables), network.trainable_variables)
 
     def batches() -> Iterator[tuple[Any, ...]]:
         rng = np.random.default_rng(0)
