@@ -21,6 +21,7 @@ from faust.transport.drivers import aiokafka as driver
 # Messages gather between fetches, since taking them one at a time would need a whole core. Asking the broker
 # to wait for more bytes would do too, but it then looks at every partition again for each message.
 _FETCH_SECONDS = 0.005
+_IDLE_SECONDS = 0.5  # for which the broker may hold a fetch that finds nothing
 
 
 class Fetch(NamedTuple):
@@ -33,6 +34,8 @@ def _pace(fetcher: Any) -> None:
     send, due_at = fetcher._proc_fetch_request, defaultdict[int, float](float)
 
     async def paced(assignment: Any, node: int, request: Any) -> bool:
+        # Partitions whose records are still held are left out, and their next fetch must wait for this one.
+        request._max_wait_ms = int(1000 * (_FETCH_SECONDS if fetcher._records else _IDLE_SECONDS))
         try:
             await asyncio.sleep(due_at[node] - time.monotonic())
         except asyncio.CancelledError:  # which the fetcher expects its requests to swallow
