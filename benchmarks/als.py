@@ -9,9 +9,10 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from benchmarks.report import BenchmarkError, Figure, cores
+from benchmarks.report import BenchmarkError, Figure
 from benchmarks.rig import Rig
 from recsys.training.als import fit_als
+from recsys.training.keras_setup import usable_cores
 
 FACTORS = 64
 REGULARIZATION = 10.0
@@ -33,7 +34,7 @@ def baseline(rig: Rig) -> Fit:
 
 
 def measure(rig: Rig, baseline: Fit) -> list[Figure]:
-    numba.set_num_threads(cores())
+    numba.set_num_threads(usable_cores())
     extra = _extra_confidence(rig)
     _fit(extra, 1, rig.seed)  # compiles the kernels
 
@@ -48,7 +49,7 @@ def measure(rig: Rig, baseline: Fit) -> list[Figure]:
             too_few = iterations
     if reached is None:
         raise BenchmarkError(f"als stopped at a loss of {fit.loss:,.0f}, above {baseline.loss:,.0f}.")
-    name = f"als to the same loss, {FACTORS} factors, {cores()} threads, {enough} iterations"
+    name = f"als to the same loss, {FACTORS} factors, {usable_cores()} threads, {enough} iterations"
     return [Figure(name, reached.seconds, "s", baseline.seconds, f"implicit, {ITERATIONS} iterations")]
 
 
@@ -86,7 +87,7 @@ def _fit_implicit(extra: csr_matrix, iterations: int, seed: int) -> Fit:
             factors=FACTORS,
             regularization=REGULARIZATION,
             iterations=iterations,
-            num_threads=cores(),
+            num_threads=usable_cores(),
             random_state=seed,
         )
         began = time.perf_counter()

@@ -1,6 +1,5 @@
 """Figures, and the one table that shows them."""
 
-import os
 import platform
 import re
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from freshrec.evaluate import tables
+from recsys.training.keras_setup import usable_cores
 
 
 class BenchmarkError(RuntimeError):
@@ -64,15 +64,11 @@ def _amount(value: float | None, unit: str) -> str:
     return "" if value is None else f"{value:,.{0 if value >= 100 else 1}f} {unit}"
 
 
-def cores() -> int:
-    return os.process_cpu_count() or 1
-
-
 def _hardware() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     return (
-        f"{model[1] if model else platform.machine()}, {cores()} cores shared by servers and load, "
+        f"{model[1] if model else platform.machine()}, {usable_cores()} cores shared by servers and load, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, "
         f"Python {platform.python_version()}"
     )

@@ -14,7 +14,7 @@ from recsys.models.least_squares import solve_rows, whitening
 from recsys.models.nearest import Index, build_index
 from recsys.models.queries import Queries
 from recsys.models.scorer import Signals
-from recsys.models.selection import Sparse, Top, best_of_nearly_sorted, top_of_sparse
+from recsys.models.selection import Sparse, Top, top_of_given, top_of_sparse
 from recsys.state.state import State
 
 _FOLD_IN_STEPS = 12
@@ -61,9 +61,7 @@ class FactorScorer(ABC):
             if (exact := self._exact.get(queries.of_single_items)) is None:
                 exact = self._exact[queries.of_single_items] = ExactIndex(items)
             near = exact.search(vectors, queries, n + _SPARE).items
-            return best_of_nearly_sorted(
-                near, dots(vectors, np.arange(len(near), dtype=np.int32), items, near), n
-            )
+            return top_of_given(near, dots(vectors, np.arange(len(near), dtype=np.int32), items, near), n)
         if found := index.search(vectors, wanted, allowed, self.moved()):
             top = _best_found(vectors, items, *found, queries, n)
             if not vectors[top.items[:, -1] < 0].any():  # or a filter has shut out everything near a query

@@ -48,9 +48,9 @@ def top_of_blocks(scores: Array, size: int, queries: Queries, n: int) -> Top:
     return Top(*_top_of_blocks(scores, queries.blocked_starts, queries.blocked, allowed, n))
 
 
-def best_of_nearly_sorted(items: Array, scores: Array, n: int) -> Top:
+def top_of_given(items: Array, scores: Array, n: int) -> Top:
     """Both are (queries, n or more). An item of -1 is none."""
-    return Top(*_best_of_nearly_sorted(items, scores, n))
+    return Top(*_top_of_given(items, scores, n))
 
 
 def best_first(scores: Array, tiers: Array) -> Array:
@@ -167,20 +167,16 @@ def _top_of_sparse(
 
 
 @kernel
-def _best_of_nearly_sorted(items: Array, values: Array, n: int) -> tuple[Array, Array]:
+def _top_of_given(items: Array, values: Array, n: int) -> tuple[Array, Array]:
     best, scores = np.full((len(items), n), -1, np.int32), np.zeros((len(items), n), np.float32)
     keys = np.empty(items.shape[1], np.int64)
     for b in range(len(items)):
         found = 0
         for k in range(items.shape[1]):
             if items[b, k] >= 0:
-                key, place = _key(values[b, k], items[b, k]), found
-                while place and keys[place - 1] < key:
-                    keys[place] = keys[place - 1]
-                    place -= 1
-                keys[place], found = key, found + 1
-        for k in range(min(found, n)):
-            best[b, k], scores[b, k] = _LOW_BITS - (keys[k] & _LOW_BITS), _score_of(keys[k])
+                keys[found] = _key(values[b, k], items[b, k])
+                found += 1
+        _write_best(keys, found, best[b], scores[b])
     return best, scores
 
 

@@ -7,7 +7,7 @@ from recsys.models.exact import ExactIndex
 from recsys.models.factors import Als, AlsConfig, unit_rows
 from recsys.models.nearest import Index, build_index
 from recsys.models.queries import item_queries, user_queries
-from recsys.models.selection import Sparse, top_of_dense, top_of_sparse
+from recsys.models.selection import Sparse, top_of_dense, top_of_given, top_of_sparse
 from recsys.training.als import train_als
 from recsys.training.model import Model
 from tests.support import random_events, state_of, stored_and_read
@@ -72,11 +72,14 @@ def test_skipping_short_vectors_changes_no_exact_list(trained, monkeypatch, spre
     for is_updated in (True, False):
         index = index if is_updated else ExactIndex(vectors)
         queries = user_queries(state, np.arange(40), np.arange(len(state.items)) % every == 0)
-        expected, found = top_of_dense(wanted @ vectors.T, queries, 20), index.search(wanted, queries, 20)
-        assert found.scores == pytest.approx(expected.scores, rel=1e-2, abs=1e-3)
-        with monkeypatch.context() as patch:
-            patch.setattr("recsys.models.exact._MANY", size + 1)
-            assert (found.items == ExactIndex(vectors).search(wanted, queries, 20).items).all()
+        table, near = wanted @ vectors.T, index.search(wanted, queries, 24).items
+        expected = top_of_dense(table, queries, 20)
+        expected.items[expected.scores == 0] = -1
+        # As a scorer does, to settle near ties. It also closes the gaps that zero vectors leave.
+        found = top_of_given(near, np.take_along_axis(table, near, axis=1), 20)
+        for row, listed in zip(found.items, expected.items, strict=True):
+            assert row[: (listed >= 0).sum()].tolist() == listed[listed >= 0].tolist()
+        assert (found.items[3] == -1).all()
 
 
 @pytest.mark.parametrize("shape", ["random", "tied", "rising", "every eighth"])
