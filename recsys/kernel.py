@@ -1,6 +1,7 @@
 """The Numba settings that all kernels share.
 
-Numba's cache sees a change only in a kernel's own file, so a kernel calls no kernel of another file.
+Numba's cache sees a change only in a kernel's own file, so a kernel calls no kernel of another file,
+but for the few here and in `tiles`, whose results never change.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,24 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose floating-point sums may be reordered, so that they vectorise."""
     return numba.njit(fastmath=_REORDER, **_OPTIONS)(function)
+
+
+@kernel
+def nth_largest(values: Array, n: int) -> np.float32:
+    """By bisection on its bits: counting vectorises, and a partition does not. There must be n values."""
+    positive = 0
+    for k in range(len(values)):
+        positive += values[k] >= 0
+    # Among negative floats, larger bits mean less.
+    bits, flip = values.view(np.int32), np.int32(0 if positive >= n else 0x7FFFFFFF)
+    low = np.int32(0 if positive >= n else -(2**31))
+    for bit in range(30, -1, -1):
+        trial, count = np.int32(low | (1 << bit)), np.int32(0)
+        for k in range(len(bits)):
+            count = np.int32(count + (np.int32(bits[k] ^ flip) >= trial))
+        if count >= n:
+            low = trial
+    return np.int32(low ^ flip).view(np.float32)
 
 
 def _prefetch(_typing: Any, array: Any, cell: Any) -> Any:

@@ -69,6 +69,29 @@ def _added(builder: Any, total: Any, left: Any, right: Any) -> Any:
     return builder.add(total, builder.add(*halves))
 
 
+def _beating(_typing: Any, sums: Any, row: Any, scales: Any, first: Any, floor: Any) -> Any:
+    """For a matrix 64 wide: bit k says whether sums[row, k] · scales[first + k] is above floor, and not 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        whole, floats = ir.VectorType(cgutils.int32_t, 64), ir.VectorType(ir.FloatType(), 64)
+
+        def lanes(argument: int, cell: Any, vector: Any) -> Any:
+            data = context.make_array(signature.args[argument])(context, builder, arguments[argument]).data
+            return builder.load(builder.bitcast(builder.gep(data, [cell]), vector.as_pointer()), align=4)
+
+        products = builder.sitofp(lanes(0, builder.mul(arguments[1], _index(64)), whole), floats)
+        products = builder.fmul(products, lanes(2, arguments[3], floats))
+        floors = _picked(builder, builder.insert_element(floats(None), arguments[4], _index(0)), [0] * 64)
+        tests = (
+            builder.fcmp_ordered(">", products, floors),
+            builder.fcmp_ordered("!=", products, floats(None)),
+        )
+        return builder.bitcast(builder.and_(*tests), ir.IntType(64))
+
+    kinds = numba.int32[:, ::1], numba.intp, numba.float32[::1], numba.intp, numba.float32
+    return numba.uint64(*kinds), generate
+
+
 def _picked(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
 
@@ -78,3 +101,4 @@ def _index(value: int) -> Any:
 
 
 multiply: Any = intrinsic(_multiply)
+beating: Any = intrinsic(_beating)

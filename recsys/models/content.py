@@ -55,8 +55,9 @@ class Content(SparseScorer):
         return signals
 
     def _dots(self, index: TermIndex, queries: Queries, items: Array) -> Array:
-        return queries.memo(
-            (self, items.tobytes()),
+        return queries.memo_of(
+            self,
+            items,
             lambda: _dots(*profiles(index, queries), *index.by_item, index.is_word, items),
         )
 

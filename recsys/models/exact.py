@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from recsys.kernel import Array, kernel, vector_kernel
+from recsys.kernel import Array, kernel, nth_largest, trailing_zeros, vector_kernel
 from recsys.models.queries import Queries
-from recsys.models.selection import RUN, Top, top_of_blocks
-from recsys.tiles import ROWS, multiply
+from recsys.tiles import ROWS, beating, multiply
 
-_HEAD_BLOCKS = 16
-_MANY = 8_000  # fewer vectors do not repay a second pass
+_RUN = 64  # vectors in a block
 _ROUNDING = 1.001
 _UNIT = 32_000  # the length of a direction held as 16-bit integers, so that products fit in 32 bits
 
@@ -23,48 +21,27 @@ class ExactIndex:
 
     def __init__(self, vectors: Array) -> None:
         self.size = len(vectors)
-        lengths = _lengths(vectors)
-        is_skewed = self.size >= _MANY and 2 * np.median(lengths) < lengths.max()
-        self._head = _HEAD_BLOCKS if is_skewed else self.size
-        self._items = np.arange(self.size, dtype=np.int32)
-        if is_skewed:
-            self._items = np.argsort(-lengths, kind="stable").astype(np.int32)
+        self._items = np.argsort(-np.vecdot(vectors, vectors), kind="stable").astype(np.int32)
         self._places = np.argsort(self._items).astype(np.int32)
-        padded = np.pad(vectors[self._items], ((0, -self.size % RUN), (0, 0)))
+        padded = np.pad(vectors[self._items], ((0, -self.size % _RUN), (0, 0)))
         directions, self._steps = _whole(padded.astype(np.float32, copy=False))
-        self._blocks = directions.reshape(-1, RUN, directions.shape[1]).transpose(0, 2, 1).copy()
-        self._bounds = lengths[self._items[::RUN]]  # if skewed: no vector from each block on is longer
+        self._blocks = directions.reshape(-1, _RUN, directions.shape[1]).transpose(0, 2, 1).copy()
+        self._bound()
 
     def update(self, items: Array, vectors: Array) -> None:
         places = self._places[items]
-        self._blocks[places // RUN, :, places % RUN], self._steps[places] = _whole(vectors)
-        np.maximum.at(self._bounds, places // RUN, _lengths(vectors))
-        self._bounds = np.maximum.accumulate(self._bounds[::-1])[::-1]
+        self._blocks[places // _RUN, :, places % _RUN], self._steps[places] = _whole(vectors)
+        self._bound()
 
-    def search(self, vectors: Array, queries: Queries, n: int) -> Top:
-        if self._head >= len(self._blocks):
-            top = top_of_blocks(self._products(vectors, len(self._blocks)), self.size, queries, n)
-        else:
-            top = self._search_longest(vectors, queries, n)
-        top.items[top.scores == 0] = -1
-        return top
+    def search(self, vectors: Array, queries: Queries, n: int) -> Array:
+        """Each query's best n items in no order, padded with -1. None has a product of 0."""
+        index = self._blocks, self._steps, self._bounds, self._items
+        return _search(vectors, *index, queries.blocked_starts, queries.blocked, queries.allowed, n)
 
-    def _search_longest(self, vectors: Array, queries: Queries, n: int) -> Top:
-        blocked, is_held = queries.blocked, queries.blocked < self.size
-        by_place = queries.changed(
-            blocked=np.where(is_held, self._places.take(blocked, mode="clip"), blocked),
-            allowed=np.append(queries.allowed.take(self._items), queries.allowed[self.size :]),
-        )
-        top = top_of_blocks(self._products(vectors, self._head), self._head * RUN, by_place, n)
-        to_beat = np.where(top.items[:, -1] < 0, -np.inf, top.scores[:, -1])
-        lengths = _lengths(vectors) * _ROUNDING
-        least = (to_beat[lengths > 0] / lengths[lengths > 0]).min(initial=np.inf)
-        if (reach := int(np.count_nonzero(self._bounds >= least))) > self._head:
-            top = top_of_blocks(self._products(vectors, reach), min(reach * RUN, self.size), by_place, n)
-        return Top(np.where(top.items < 0, -1, self._items.take(top.items)), top.scores)
-
-    def _products(self, vectors: Array, blocks: int) -> Array:
-        return _products(vectors, self._blocks[:blocks], self._steps)
+    def _bound(self) -> None:
+        """No score from each block on can be larger."""
+        longest = self._steps.reshape(-1, _RUN).max(axis=1) * np.float32(_UNIT**2 * _ROUNDING)
+        self._bounds = np.maximum.accumulate(longest[::-1])[::-1].copy()
 
 
 @vector_kernel
@@ -84,23 +61,73 @@ def _whole(vectors: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _products(vectors: Array, blocks: Array, steps: Array) -> Array:
-    """(blocks, queries, items of a block)."""
-    padded = np.zeros((len(vectors) + -len(vectors) % ROWS, vectors.shape[1]), np.float32)
-    padded[: len(vectors)] = vectors
-    directions, own_steps = _whole(padded)
-    sums, scores = (
-        np.empty((len(padded), RUN), np.int32),
-        np.empty((len(blocks), len(vectors), RUN), np.float32),
-    )
+def _search(
+    vectors: Array,
+    blocks: Array,
+    steps: Array,
+    bounds: Array,
+    items: Array,
+    blocked_starts: Array,
+    blocked: Array,
+    allowed: Array,
+    n: int,
+) -> Array:
+    """Each query collects what beats its floor, and raises the floor whenever it holds twice its need."""
+    count = len(vectors)
+    padded = np.zeros((count + -count % ROWS, vectors.shape[1]), np.float32)
+    padded[:count] = vectors
+    directions, lengths = _whole(padded)
+    tiles = directions.reshape(-1, ROWS, directions.shape[1])
+    floors = np.where(lengths > 0, np.float32(-np.inf), np.float32(np.inf))
+    needs = n + np.diff(blocked_starts)  # the blocked are dropped only at the end
+    starts = (2 * needs + _RUN).cumsum() - (2 * needs + _RUN)
+    ends, room = starts.copy(), 2 * needs.sum() + count * _RUN
+    found, scores = np.empty(room, np.int32), np.empty(room, np.float32)
+    sums = np.empty((ROWS, _RUN), np.int32)
     for block in range(len(blocks)):
-        multiply(directions, blocks[block], sums)
-        for b in range(len(vectors)):
-            step = own_steps[b]
-            for k in range(RUN):
-                scores[block, b, k] = np.float32(sums[b, k]) * steps[np.uint64(block * RUN + k)] * step
-    return scores
+        for tile in range(len(tiles)):
+            is_open = False
+            for row in range(ROWS):
+                is_open |= floors[tile * ROWS + row] < bounds[block]
+            if not is_open:
+                continue
+            multiply(tiles[tile], blocks[block], sums)
+            for row in range(min(ROWS, count - tile * ROWS)):
+                b = tile * ROWS + row
+                high, end = beating(sums, row, steps, block * _RUN, floors[b]), ends[b]
+                while high:
+                    place = np.uint64(block * _RUN) + trailing_zeros(high)
+                    found[np.uint64(end)] = items[place]
+                    scores[np.uint64(end)] = np.float32(sums[row, trailing_zeros(high)]) * steps[place]
+                    end, high = end + allowed[np.uint32(items[place])], high & (high - np.uint64(1))
+                if end - starts[b] >= 2 * needs[b]:
+                    floors[b] = _keep_best(found[starts[b] : end], scores[starts[b] : end], needs[b])
+                    end = starts[b] + needs[b]
+                ends[b] = end
+    best, is_blocked = np.full((count, n), -1, np.int32), np.zeros(len(allowed), np.bool_)
+    for b in range(count):
+        own, end = blocked[blocked_starts[b] : blocked_starts[b + 1]], starts[b]
+        is_blocked[own] = True
+        for k in range(starts[b], ends[b]):
+            found[end], scores[end] = found[k], scores[k]
+            end += not is_blocked[found[k]]
+        is_blocked[own] = False
+        if end - starts[b] > n:
+            _keep_best(found[starts[b] : end], scores[starts[b] : end], n)
+        for k in range(min(end - starts[b], n)):
+            best[b, k] = found[starts[b] + k]
+    return best
 
 
-def _lengths(vectors: Array) -> Array:
-    return np.sqrt(np.vecdot(vectors, vectors))
+@kernel
+def _keep_best(items: Array, scores: Array, n: int) -> np.float32:
+    """Moves the best n to the front, and returns the least of their scores. Ties go to the earlier."""
+    floor, ties, kept = nth_largest(scores, n), n, 0
+    for k in range(len(scores)):
+        ties -= scores[k] > floor
+    for k in range(len(scores)):
+        score = scores[k]
+        items[np.uint32(kept)], scores[np.uint32(kept)] = items[k], score
+        ties -= score == floor
+        kept += (score > floor) | ((score == floor) & (ties >= 0))
+    return floor

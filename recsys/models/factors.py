@@ -15,6 +15,7 @@ from recsys.models.nearest import Index, build_index
 from recsys.models.queries import Queries
 from recsys.models.scorer import Signals
 from recsys.models.selection import Sparse, Top, top_of_given, top_of_sparse
+from recsys.state.arrays import grown
 from recsys.state.state import State
 
 _FOLD_IN_STEPS = 12
@@ -56,12 +57,12 @@ class FactorScorer(ABC):
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         vectors, items = self._vectors(state, queries)
         index = self._indexes.get(queries.of_single_items)
-        wanted, allowed = n + np.diff(queries.blocked_starts), queries.allowed[: len(items)]
         if index is None:
             if (exact := self._exact.get(queries.of_single_items)) is None:
                 exact = self._exact[queries.of_single_items] = ExactIndex(items)
-            near = exact.search(vectors, queries, n + _SPARE).items
+            near = exact.search(vectors, queries, n + _SPARE)
             return top_of_given(near, dots(vectors, np.arange(len(near), dtype=np.int32), items, near), n)
+        wanted, allowed = n + np.diff(queries.blocked_starts), queries.allowed[: len(items)]
         if found := index.search(vectors, wanted, allowed, self.moved()):
             top = _best_found(vectors, items, *found, queries, n)
             if not vectors[top.items[:, -1] < 0].any():  # or a filter has shut out everything near a query
@@ -78,7 +79,7 @@ class FactorScorer(ABC):
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         vectors, of_items = self._vectors(state, queries)
         rows = np.arange(len(vectors), dtype=np.int32)
-        return queries.memo((self, items.tobytes()), lambda: dots(vectors, rows, of_items, items))
+        return queries.memo_of(self, items, lambda: dots(vectors, rows, of_items, items))
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         vectors = self.likeness_vectors(state)
@@ -119,21 +120,21 @@ class Als(FactorScorer):
         super().__init__(config, arrays)
         _, inverse = whitening(arrays["items"], float(arrays["regularization"]))
         self._white = arrays["items"] @ inverse.T
+        self._trained = len(self._white)
         self._unit = unit_rows(arrays["items"])
 
     def similarity_vectors(self, state: State) -> Array:
         return self._unit
 
     def item_vectors(self, state: State) -> Array:
-        return self._white
+        return self._white[: self._trained]
 
     def query_vectors(self, state: State, queries: Queries) -> Array:
-        known = queries.items < len(self._white)
-        starts = np.concatenate([[0], np.cumsum(known)])[queries.starts]
-        extra = (state.confidences.confidence(queries.counts[known]) - 1).astype(np.float32)
+        self._white = grown(self._white, len(state.items))  # a newer item's zeros change no solution
+        extra = (state.confidences.confidence(queries.counts) - 1).astype(np.float32)
         vectors = np.zeros((len(queries), self._white.shape[1]), np.float32)
         width = (0,) * vectors.shape[1]
-        solve_rows(starts, queries.items[known], extra, self._white, vectors, _FOLD_IN_STEPS, 1.0, width)
+        solve_rows(queries.starts, queries.items, extra, self._white, vectors, _FOLD_IN_STEPS, 1.0, width)
         return vectors
 
 

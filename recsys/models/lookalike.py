@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from recsys.config import Config, Count
-from recsys.kernel import Array, kernel, prefetch
+from recsys.kernel import Array, kernel, nth_largest, prefetch
 from recsys.models.products import Window, around_places, locate
 from recsys.models.queries import VISIT_GAP_SECONDS, Queries
 from recsys.models.scorer import Signals, SparseScorer
@@ -118,7 +118,7 @@ def _nearest_visits(
                 elif counted[table[slot] - 1] != k:
                     similarities[table[slot] - 1] += weight
                     counted[table[slot] - 1] = k
-        floor = _floor(similarities[:found], neighbours)
+        floor = nth_largest(similarities[:found], neighbours) if found > neighbours else np.float32(0)
         for above in (True, False):  # those that tie at the floor take what room is left
             for visit in range(found):
                 value = similarities[visit]
@@ -149,16 +149,3 @@ def _latest_choices(
                 choices[np.uint64(end + back)] = timelines[np.uint64(last - back)]
             end += min(rows[item].size, latest)
     return choices
-
-
-@kernel
-def _floor(values: Array, n: int) -> np.float32:
-    """The n-th largest, by bisection on its bits: counting vectorises, and a partition does not."""
-    bits, low = values.view(np.int32), np.int32(0)
-    for bit in range(30, -1, -1):
-        trial, count = np.int32(low | (1 << bit)), np.int32(0)
-        for k in range(len(bits)):
-            count = np.int32(count + (bits[k] >= trial))
-        if count >= n:
-            low = trial
-    return np.int32(low).view(np.float32)

@@ -20,7 +20,7 @@ class Again(SparseScorer):
         return Sparse(queries.starts, queries.items, values.astype(np.float32))
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
-        return top_of_sparse(self.spread(state, queries), queries.unblocked(), n)
+        return top_of_sparse(self._scores(state, queries), queries.unblocked(), n)
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         own = queries.starts, queries.items

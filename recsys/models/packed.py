@@ -15,29 +15,31 @@ class Packed(NamedTuple):
     scales: Array
     bits: int
 
+    def store(self, rows: Array, items: Array, scores: Array) -> None:
+        """`items` is (rows, width), padded with -1."""
+        _pack(rows, items, scores, *self)
+
 
 def item_bits(item_count: int) -> int:
     return item_count.bit_length()
 
 
 def packed(items: Array, scores: Array, item_count: int) -> Packed:
-    """`items` is (rows, width), padded with -1."""
-    bits = item_bits(item_count)
-    return Packed(*_pack(items, scores, bits), bits)
+    whole = Packed(np.zeros(items.shape, np.int32), np.zeros(len(items), np.float32), item_bits(item_count))
+    whole.store(np.arange(len(items), dtype=np.int32), items, scores)
+    return whole
 
 
 @kernel
-def _pack(items: Array, scores: Array, bits: int) -> tuple[Array, Array]:
-    cells, scales = np.zeros(items.shape, np.int32), np.zeros(len(items), np.float32)
+def _pack(rows: Array, items: Array, scores: Array, cells: Array, scales: Array, bits: int) -> None:
     most = min((1 << 31 - bits) - 1, 1 << 23)  # which a 32-bit float holds exactly
-    for row in range(len(items)):
+    for row, target in enumerate(rows):
         size, peak = 0, 1e-30
         while size < items.shape[1] and items[row, size] >= 0:
             peak = max(peak, abs(scores[row, size]))
             size += 1
-        scales[row] = peak / most
+        scales[target], cells[target, size:] = peak / most, 0
         for place in range(size):
             score = scores[row, place]
             steps = max(np.int64(abs(score) / peak * most + 0.5), np.int64(score != 0))
-            cells[row, place] = (steps if score > 0 else -steps) << bits | items[row, place] + 1
-    return cells, scales
+            cells[target, place] = (steps if score > 0 else -steps) << bits | items[row, place] + 1

@@ -29,7 +29,7 @@ class Leaderboard:
             self._order = leaders if is_settled else _ordered(levels, levels > nothing, _LEADERS)
             self._version = version
         items = first_of_order(self._order, queries, n)
-        if len(self._order) == _LEADERS and items[:, -1].min() < 0:
+        if len(self._order) == _LEADERS and -1 in items[:, -1].tolist():
             needed = n + int(np.diff(queries.blocked_starts).max())
             items = first_of_order(_ordered(levels, queries.allowed & (levels > nothing), needed), queries, n)
         return items
@@ -106,11 +106,11 @@ class Trending:
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         levels, rows = self._levels(state, queries)
+        version, distinct = (state.log.version, state.trends.moves), set(rows.tolist())
         items = np.full((len(queries), n), -1, np.int32)
-        version = state.log.version, state.trends.moves
-        for row in set(rows.tolist()) - {-1}:
+        for row in distinct - {-1}:
             first = self._boards[row].first(levels[row, : len(state.items)], -np.inf, version, queries, n)
-            np.copyto(items, first, where=(rows == row)[:, None])
+            items = first if len(distinct) == 1 else np.where((rows == row)[:, None], first, items)
         return Top(items, self.score(state, queries, items))
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:

@@ -66,7 +66,7 @@ def around_places(state: State, starts: Array, places: Array, weights: Array, wi
 
 @kernel
 def _scratch(item_count: int) -> tuple[Array, Array]:
-    return np.zeros(item_count), np.empty(item_count + 1, np.int32)
+    return np.zeros(item_count, np.float32), np.empty(item_count + 1, np.int32)
 
 
 @kernel
@@ -105,7 +105,7 @@ def _through_users(
     user_damping: float,
     item_count: int,
 ) -> tuple[Array, Array, Array]:
-    sums, touched = _scratch(item_count)
+    sums, touched = np.zeros(item_count), np.empty(item_count + 1, np.int32)  # millions of terms need 64 bits
     out_starts, out_items, out_values = _output(len(starts) - 1)
     damped = np.maximum(np.arange(64.0), 1) ** -user_damping  # most users have few items, and pow is slow
     for b in range(len(starts) - 1):
@@ -280,7 +280,7 @@ def mix_rows(
         for k in range(starts[b], starts[b + 1]):
             if weights[k] > 0:
                 row, following = np.uint32(items[k]), items[min(k + 2, len(items) - 1)]
-                weight = weights[k] * scales[row]
+                weight = np.float32(weights[k] * scales[row])
                 prefetch(scales, following)
                 for place in range(0, width, 16):
                     prefetch(cells, following * width + place)
@@ -290,7 +290,10 @@ def mix_rows(
                         break
                     other = np.uint32((cell & mask) - 1)
                     total = sums[other]
-                    touched[np.uint32(found)], sums[other] = other, total + weight * (cell >> bits)
+                    touched[np.uint32(found)], sums[other] = (
+                        other,
+                        total + weight * np.float32(np.int32(cell >> bits)),
+                    )
                     found += total == 0
         out_items, out_values = _flush(sums, touched[:found], b, out_starts, out_items, out_values)
     return out_starts, out_items[: out_starts[-1]], out_values[: out_starts[-1]]

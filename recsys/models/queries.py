@@ -50,6 +50,10 @@ class Queries:
             self._memo[key] = compute()
         return self._memo[key]
 
+    def memo_of(self, scorer: Hashable, items: Array, compute: Callable[[], Array]) -> Array:
+        """The same for that very array of items, which is kept so that no other takes its id."""
+        return self.memo((scorer, id(items)), lambda: (items, compute()))[1]
+
 
 def item_queries(state: State, items: Array, allowed: Array) -> Queries:
     """A query of one item for each of `items`."""
@@ -82,10 +86,13 @@ def user_queries(
         history.values,
         item_count,
     )
-    blocked, is_known = _blocked(basket, *contacts, standing.disliked), users >= 0
-    segments = np.full(len(users), -1, np.int32)
-    segments[is_known] = state.catalog.segment_of[users[is_known]]
-    return Queries(users, segments, *recent, *blocked, allowed, tolerance)
+    blocked = _blocked(basket, *contacts, standing.disliked)
+    return Queries(users, _segments(users, state.catalog.segment_of), *recent, *blocked, allowed, tolerance)
+
+
+@kernel
+def _segments(users: Array, segment_of: Array) -> Array:
+    return np.array([segment_of[user] if user >= 0 else -1 for user in users], np.int32)
 
 
 @kernel

@@ -8,12 +8,12 @@ from msgspec import Meta
 
 from recsys.config import Config, Count
 from recsys.kernel import Array, kernel
-from recsys.models.packed import Packed, item_bits, packed
+from recsys.models.packed import Packed, item_bits
 from recsys.models.products import mix_rows
-from recsys.models.queries import Queries, item_queries
+from recsys.models.queries import Queries
 from recsys.models.row_signals import row_signals
 from recsys.models.scorer import Signals, SparseScorer
-from recsys.models.selection import Sparse, Top, top_of_sparse
+from recsys.models.selection import Sparse, Top, top_of_rows, top_of_sparse
 from recsys.state.arrays import grown
 from recsys.state.state import State
 
@@ -50,14 +50,14 @@ class RowScorer(SparseScorer):
 
     def spread(self, state: State, queries: Queries) -> Sparse:
         weights = recency_weights(queries.starts, queries.likings, self._config.decay, self._config.history)
-        self._refresh(state, queries.items[weights > 0], queries.tolerance)
+        self._refresh(state, queries.items, weights, queries.tolerance)
         return Sparse(*mix_rows(queries.starts, queries.items, weights, *self._cached, len(state.items)))
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
         self._scores(state, queries)  # brings the rows up to date
         return row_signals(queries, self._config.history, self._cached, items, len(state.items))
 
-    def _refresh(self, state: State, items: Array, tolerance: float | None) -> None:
+    def _refresh(self, state: State, items: Array, weights: Array, tolerance: float | None) -> None:
         size = len(state.items)
         cells, scales, bits = self._cached
         if size > len(self._versions) or item_bits(size) != bits:
@@ -69,12 +69,12 @@ class RowScorer(SparseScorer):
             self._erasures = state.erasures
             self._versions[:size][self._versions["changes"][:size] != self.changes(state)[:size]] = 0
         limits = (0.0, 1.0) if tolerance is None else (tolerance, _AGED)
-        stale = _claim_stale(items, self._versions, self.changes(state), state.log.version, *limits)
+        stale = _claim_stale(items, weights, self._versions, self.changes(state), state.log.version, *limits)
         for start in range(0, len(stale), _ROWS_AT_ONCE):
             chunk = stale[start : start + _ROWS_AT_ONCE]
-            everything = item_queries(state, chunk, np.ones(size, np.bool_))
-            top = top_of_sparse(self.rows(state, chunk), everything, self._config.neighbours)
-            self._cached.cells[chunk], self._cached.scales[chunk], _ = packed(*top, size)
+            self._cached.store(
+                chunk, *top_of_rows(self.rows(state, chunk), chunk, size, self._config.neighbours)
+            )
 
 
 @kernel
@@ -90,12 +90,12 @@ def recency_weights(starts: Array, likings: Array, decay: float, history: int) -
 
 @kernel
 def _claim_stale(
-    items: Array, versions: Array, changes: Array, events: int, tolerance: float, aged: float
+    items: Array, weights: Array, versions: Array, changes: Array, events: int, tolerance: float, aged: float
 ) -> Array:
-    """The distinct items whose rows need computing, which it records as current."""
+    """The distinct items with a weight whose rows need computing, which it records as current."""
     stale = np.empty(len(items), np.int32)
     found = 0
-    for item in items:
+    for item in items[weights > 0]:
         version = versions[item]
         if changes[item] > version.changes * (1 + tolerance) or events > version.events * aged:
             version.changes, version.events = changes[item], events

@@ -40,7 +40,7 @@ class SparseScorer(ABC):
 
     def score(self, state: State, queries: Queries, items: Array) -> Array:
         scores = self._scores(state, queries)
-        return queries.memo((self, items.tobytes()), lambda: gather(*scores, items, len(state.items)))
+        return queries.memo_of(self, items, lambda: gather(*scores, items, len(state.items)))
 
     def _scores(self, state: State, queries: Queries) -> Sparse:
         return queries.memo(self, lambda: self.spread(state, queries))

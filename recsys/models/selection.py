@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.kernel import Array, kernel, trailing_zeros
+from recsys.kernel import Array, kernel
 from recsys.models.queries import Queries
 
-RUN = 64  # scores whose largest is found at once
 _SAMPLED = 8  # one key in so many
 _LOW_BITS = 2**32 - 1
 _PLACE_BITS = 2**29 - 1
-_LEAST = -(2**31)
 
 
 class Sparse(NamedTuple):
@@ -33,19 +31,14 @@ def top_of_sparse(scores: Sparse, queries: Queries, n: int) -> Top:
     return Top(*_top_of_sparse(*scores, queries.blocked_starts, queries.blocked, queries.allowed, n))
 
 
+def top_of_rows(rows: Sparse, owners: Array, item_count: int, n: int) -> Top:
+    """Each row leaves out only the item that it belongs to."""
+    return Top(*_top_of_sparse(*rows, np.arange(len(owners) + 1), owners, np.ones(item_count, np.bool_), n))
+
+
 def top_of_dense(scores: Array, queries: Queries, n: int) -> Top:
     """`scores` is (queries, items), and may stop short of the newest items. -inf means no opinion."""
-    count, size = scores.shape
-    padded = np.zeros((count, blocks := -(-size // RUN), RUN), np.float32)
-    padded.reshape(count, blocks * RUN)[:, :size] = scores
-    return top_of_blocks(padded.transpose(1, 0, 2).copy(), size, queries, n)
-
-
-def top_of_blocks(scores: Array, size: int, queries: Queries, n: int) -> Top:
-    """The same for `size` items whose scores are (blocks, queries, RUN)."""
-    allowed = np.zeros(max(len(scores) * RUN, len(queries.allowed)), np.bool_)
-    allowed[:size] = queries.allowed[:size]
-    return Top(*_top_of_blocks(scores, queries.blocked_starts, queries.blocked, allowed, n))
+    return Top(*_top_of_dense(scores, queries.blocked_starts, queries.blocked, queries.allowed, n))
 
 
 def top_of_given(items: Array, scores: Array, n: int) -> Top:
@@ -181,51 +174,19 @@ def _top_of_given(items: Array, values: Array, n: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _peak(values: Array, open_: Array, block: int, b: int) -> np.int32:
-    peak = np.int32(_LEAST)
-    for k in range(RUN):
-        is_open = open_[np.uint64(block * RUN + k)] & (values[block, b, k] > -np.inf)
-        peak = max(peak, _sortable(values[block, b, k]) if is_open else np.int32(_LEAST))
-    return peak
-
-
-@kernel
-def _top_of_blocks(
-    values: Array, blocked_starts: Array, blocked: Array, open_: Array, n: int
+def _top_of_dense(
+    values: Array, blocked_starts: Array, blocked: Array, allowed: Array, n: int
 ) -> tuple[Array, Array]:
-    """The best n items are within the n blocks whose peaks are highest, and finding a peak vectorises."""
-    blocks, size, _ = values.shape
-    best, scores = np.full((size, n), -1, np.int32), np.zeros((size, n), np.float32)
-    runs, keys = np.empty(blocks + 1, np.int64), np.empty(n * RUN + 1, np.int64)
-    peaks = np.empty((size, blocks), np.int32)
-    for block in range(blocks):
-        for b in range(size):
-            peaks[b, block] = _peak(values, open_, block, b)
-    for b in range(size):
-        own = blocked[blocked_starts[b] : blocked_starts[b + 1]]
-        closed = own[open_[own]]
-        open_[closed] = False
-        for item in closed:
-            if _sortable(values[item // RUN, b, item % RUN]) == peaks[b, item // RUN]:
-                peaks[b, item // RUN] = _peak(values, open_, item // RUN, b)
-        count = 0
-        for block in range(blocks):
-            runs[count] = (np.int64(peaks[b, block]) << 32) | (_LOW_BITS - block)
-            count += int(peaks[b, block] > _LEAST)
-        floor, found = np.float32(np.finfo(np.float32).min), 0
-        if count > n:
-            _keep_largest(runs, count, n)
-            count, floor = n, _score_of(runs[n - 1])
-        for run in runs[:count]:
-            block, high = _LOW_BITS - (run & _LOW_BITS), np.uint64(0)
-            for k in range(RUN):  # a bit for each that reaches the floor, which few do
-                high |= np.uint64(values[block, b, k] >= floor) << np.uint64(k)
-            while high:
-                item = block * RUN + np.int64(trailing_zeros(high))
-                keys[found] = _key(values[block, b, item - block * RUN], item)
-                found, high = found + open_[item], high & (high - np.uint64(1))
+    best, scores = np.full((len(values), n), -1, np.int32), np.zeros((len(values), n), np.float32)
+    keys, open_ = np.empty(len(allowed) + 1, np.int64), allowed.copy()
+    for b in range(len(values)):
+        own, found = blocked[blocked_starts[b] : blocked_starts[b + 1]], 0
+        open_[own] = False
+        for item in range(min(values.shape[1], len(allowed))):
+            keys[np.uint32(found)] = _key(values[b, item], item)
+            found += open_[item] & (values[b, item] > -np.inf)
         _write_best(keys, found, best[b], scores[b])
-        open_[closed] = True
+        open_[own] = allowed[own]
     return best, scores
 
 

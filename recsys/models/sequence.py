@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from recsys.config import Count, NonNegative, Positive
-from recsys.kernel import Array
+from recsys.kernel import Array, kernel
 from recsys.models.products import Window, along_histories
 from recsys.models.queries import VISIT_GAP_SECONDS
 from recsys.models.rows import RowsConfig, RowScorer
@@ -64,6 +64,11 @@ class Session(RowScorer):
 
     def rows(self, state: State, items: Array) -> Sparse:
         rows = along_histories(state, items, self._window, self._latest, self._fading)
-        choices = state.histories.of_item.rows["size"]
-        rows.values[:] /= np.sqrt(np.sqrt(choices[rows.items] + 3))
+        _damp(rows.items, rows.values, state.histories.of_item.rows)
         return rows
+
+
+@kernel
+def _damp(items: Array, values: Array, choices: Array) -> None:
+    for k, item in enumerate(items):
+        values[k] /= np.sqrt(np.sqrt(np.float32(choices[item].size + 3)))

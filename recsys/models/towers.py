@@ -99,8 +99,10 @@ class Towers(FactorScorer):
         self._moved = np.zeros(0, np.int32)
         self._user_tower, self._item_tower = Tower(arrays, "user"), Tower(arrays, "item")
         self._item_terms = Vocabulary.decode(arrays["item_vocabulary"])
-        user_terms = Vocabulary.decode(arrays["user_vocabulary"])
-        self._user_rows = lru_cache(4_096)(lambda encoded: user_terms.find(msgspec.json.decode(encoded)))
+        user_terms, table = Vocabulary.decode(arrays["user_vocabulary"]), arrays["user_terms"]
+        self._described = lru_cache(4_096)(
+            lambda encoded: term_bags([user_terms.find(msgspec.json.decode(encoded))]).pool(table)[0]
+        )
         self._loss = arrays["loss"].tobytes().decode()
         self._scale = arrays.get("rating_scale", np.array([-np.inf, np.inf])).tolist()
         self._catalog: Catalog | None = None
@@ -126,8 +128,10 @@ class Towers(FactorScorer):
         self._follow(state)
         history = history_bags(queries.starts, queries.items, queries.likings, queries.times)
         encoded = state.catalog.users.encoded
-        terms = term_bags(self._user_rows(encoded.get(user, b"{}")) for user in queries.users.tolist())
-        return np.concatenate([history.pool(self._inputs), terms.pool(self._arrays["user_terms"])], axis=1)
+        terms = np.array(
+            [self._described(encoded.get(user, b"{}")) for user in queries.users.tolist()], np.float32
+        )
+        return np.concatenate([history.pool(self._inputs), terms.reshape(-1, self._inputs.shape[1])], axis=1)
 
     def candidates(self, state: State, queries: Queries, n: int) -> Top:
         if self._loss == "squared" and not queries.of_single_items:  # the items' biases reorder them

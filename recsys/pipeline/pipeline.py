@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from recsys.config import EngineConfig
-from recsys.kernel import Array
+from recsys.kernel import Array, kernel
 from recsys.models.queries import Queries
 from recsys.models.scorer import Scorer
 from recsys.models.selection import best_first
@@ -14,7 +14,7 @@ from recsys.pipeline.fatigue import fatigue
 from recsys.pipeline.features import Features, features
 from recsys.pipeline.lists import Lists
 from recsys.pipeline.ranker import Ranker
-from recsys.pipeline.retrieval import Candidates, retrieve
+from recsys.pipeline.retrieval import Candidates, merged
 from recsys.registry import TRENDING, predicts_ratings, sources, sources_among
 from recsys.state.state import State
 
@@ -53,10 +53,11 @@ class Pipeline:
         filler = self._names.index(TRENDING)
         if at_least > quotas[filler]:
             quotas = [max(quota, at_least) for quota in quotas]
-        found = retrieve(
-            state, queries, list(zip(self._scorers.values(), quotas, strict=True)), self._weights
-        )
-        return found, (found.proposers >> filler & 1).sum(axis=1) < quotas[filler]
+        tops = [
+            scorer.candidates(state, queries, n)
+            for scorer, n in zip(self._scorers.values(), quotas, strict=True)
+        ]
+        return merged(state, queries, tops, self._weights), tops[filler].items[:, -1] < 0
 
     def features(self, state: State, queries: Queries, found: Candidates) -> Features:
         return features(state, queries, found.items, self._informants)
@@ -69,8 +70,7 @@ class Pipeline:
         found, complete = self.retrieve(state, queries, at_least)
         totals = self._score(state, queries, found)
         # Fillers come after all that the chosen sources proposed, whatever their scores.
-        is_filler = (found.proposers & (self._leaders or 0xFFFF)) == 0
-        order = best_first(totals, is_filler.view(np.int8) + (found.items < 0))
+        order = best_first(totals, _tiers(found.items, found.proposers, self._leaders or 0xFFFF))
         items, proposers, own, labels, totals = (column.take(order) for column in (*found, totals))
         return Lists(items, totals, labels, proposers, own, complete, self._names)
 
@@ -122,3 +122,8 @@ class Pipeline:
         if (factors := fatigue(state, queries.users, found.items, self._fatigue)) is not None:
             totals = np.where(totals > 0, totals * factors, totals * (2 - factors))
         return totals
+
+
+@kernel
+def _tiers(items: Array, proposers: Array, leaders: int) -> Array:
+    return ((proposers & leaders) == 0).view(np.int8) + (items < 0).view(np.int8)

@@ -29,10 +29,7 @@ class Ranker:
         planes = [features.opinions.get(name, unknown) for name in self._opinions]
         raw = np.array(planes + [features.context.get(name, unknown) for name in self._context])
         best = best_opinions(raw[: len(planes)], found.items, found.own)
-        sizes = (found.items >= 0).sum(axis=1)  # the padding is at each row's end
-        logits = _logits(raw, best, self._scaling, sizes, self._layers, self._slope)
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return _chances(raw, best, self._scaling, found.items, self._layers, self._slope)
 
 
 def _layer(weights: Array, biases: Array) -> tuple[Array, Array, Array]:
@@ -99,18 +96,21 @@ def inputs(raw: Array, best: Array, scaling: Array, first: int, sizes: Array) ->
 
 
 @vector_kernel
-def _logits(
+def _chances(
     raw: Array,
     best: Array,
     scaling: Array,
-    sizes: Array,
+    items: Array,
     layers: tuple[tuple[Array, Array, Array], ...],
     slope: float,
 ) -> Array:
     """One query at a time, so that its values stay in the processor's cache."""
-    logits = np.full(raw.shape[1:], -1e30, np.float32)
+    chances, sizes = (
+        np.zeros(items.shape, np.float32),
+        np.array([np.count_nonzero(row >= 0) for row in items]),
+    )  # the padding is at each row's end
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
-    for b in range(len(sizes)):
+    for b in np.flatnonzero(sizes):
         values = inputs(raw, best, scaling, b, sizes[b : b + 1])
         for depth in range(len(layers)):
             weights, steps, biases = layers[depth]
@@ -126,8 +126,10 @@ def _logits(
                 for place in range(len(target)):
                     total = np.float32(source[place]) * scale + bias
                     target[place] = total * min(max(total * rise + base, zero), one)
-        logits[b, : sizes[b]] = values[0, : sizes[b]]
-    return logits
+        logits = values[0, : sizes[b]]
+        odds = np.exp(logits - logits.max())
+        chances[b, : sizes[b]] = odds / odds.sum()
+    return chances
 
 
 @vector_kernel

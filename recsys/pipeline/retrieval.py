@@ -7,7 +7,7 @@ import numpy as np
 
 from recsys.kernel import Array, kernel
 from recsys.models.queries import Queries
-from recsys.models.scorer import Scorer
+from recsys.models.selection import Top
 from recsys.state.state import State
 
 
@@ -20,13 +20,10 @@ class Candidates(NamedTuple):
     labels: Array  # the proposer that gives it most in the fixed blend
 
 
-def retrieve(
-    state: State, queries: Queries, sources: Sequence[tuple[Scorer, int]], weights: Array
-) -> Candidates:
-    tops = [scorer.candidates(state, queries, n) for scorer, n in sources]
+def merged(state: State, queries: Queries, tops: Sequence[Top], weights: Array) -> Candidates:
     proposals = np.concatenate([top.items for top in tops], axis=1)
     scores = np.concatenate([top.scores for top in tops], axis=1, dtype=np.float32)
-    quotas, history = np.array([n for _, n in sources]), (queries.starts, queries.items)
+    quotas, history = np.array([top.items.shape[1] for top in tops]), (queries.starts, queries.items)
     return Candidates(*_merge(proposals, scores, quotas, weights, *history, len(state.items)))
 
 

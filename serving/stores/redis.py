@@ -42,6 +42,7 @@ class RedisStore:
         self._namespace = namespace
         self._hashes = [f"{namespace}:share:{share}".encode() for share in range(SHARES)]
         self._idle: list[Any] = []
+        self._writers: list[Any] = []
         self._async_cluster: Any = None
         try:
             parts = urlsplit(url)
@@ -129,8 +130,10 @@ class RedisStore:
 
     def _start(self, commands: Sequence[tuple[Any, ...]]) -> Callable[[], list[Any]]:
         """Sends them now and reads their replies later, so that the caller can work meanwhile."""
-        with self.reaching():
-            connection = self.client.connection_pool.get_connection()
+        with self.reaching():  # the pool would check a connection each time, which takes a system call
+            connection = (
+                self._writers.pop() if self._writers else self.client.connection_pool.get_connection()
+            )
 
         def replies() -> list[Any]:
             with self.reaching():
@@ -140,12 +143,12 @@ class RedisStore:
                     connection.disconnect()
                     return self._run(commands)
                 finally:
-                    self.client.connection_pool.release(connection)
+                    self._writers.append(connection)
 
         try:
             connection.send_packed_command([b"".join(map(_pack, commands))], check_health=False)
         except redis.RedisError:  # which has disconnected it
-            self.client.connection_pool.release(connection)
+            self._writers.append(connection)
             return self._run(commands).copy
         return replies
 

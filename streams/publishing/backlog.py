@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from recsys.kernel import Array
+from recsys.kernel import Array, kernel
 from recsys.state.arrays import grown
 
 _MAX_HURRIED = 256
@@ -31,9 +31,8 @@ class Backlog:
         self._touched_at[numbers] = position
 
     def add(self, numbers: Array, position: int) -> None:
-        numbers = np.unique(numbers[~self._waiting[numbers]])
-        if len(numbers):
-            self._waiting[numbers] = True
+        if len(numbers := _switch(self._waiting, numbers, True)):
+            numbers.sort()
             self._queue.append((position, numbers))
 
     def hurry(self, numbers: Array) -> None:
@@ -77,6 +76,15 @@ class Backlog:
         return None
 
     def _claim(self, numbers: Array) -> Array:
-        numbers = numbers[self._waiting[numbers]]
-        self._waiting[numbers] = False
-        return numbers
+        return _switch(self._waiting, numbers, False)
+
+
+@kernel
+def _switch(flags: Array, numbers: Array, to: bool) -> Array:
+    """Sets those flags, and returns the distinct numbers whose flags it changed."""
+    changed, count = np.empty(len(numbers), np.int64), 0
+    for number in numbers:
+        changed[count] = number
+        count += flags[number] != to
+        flags[number] = to
+    return changed[:count].copy()

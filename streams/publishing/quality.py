@@ -15,6 +15,7 @@ from streams import metrics
 TOP = 10
 _UNKNOWN = -2  # a list that was published before this worker took its share
 _TIMED_AT_ONCE = 16  # of one write's lists, which waited about equally long
+_SHORT_HISTORY = 200
 _MOST_FOLLOWED = 250_000  # users whose top tens are kept; with more, every second is, or fourth, and so on
 
 
@@ -33,14 +34,23 @@ class Quality:
         newcomers = slice(self._followed(self._users), self._followed(users))
         self._tops[newcomers] = self._trending if self._trending[0] >= 0 else _UNKNOWN
         if is_live and ours.any():
-            events = log.events[self._events :]
-            ours = ours & (events["arrived"] >= sent // SECOND)  # not those that a merge brought along
-            events, pairs = events[ours], log.pair_of(self._events + np.flatnonzero(ours))
-            waiting = events["user"][self._waiting_since[events["user"]] == 0]
-            self._waiting_since[waiting] = sent
-            firsts = events[self._are_first_choices(events, pairs) & (events["user"] % self._stride == 0)]
-            tops = self._tops[firsts["user"] // self._stride]
-            hits, judged = int((tops == firsts["item"][:, None]).sum()), int((tops[:, 0] != _UNKNOWN).sum())
+            events, histories = log.events[self._events :], self._state.histories.of_user
+            weights, is_new = (
+                self._state.confidences.weights_of(events),
+                log.pair_of(np.arange(self._events, len(log.events))) >= self._events,
+            )
+            _start_waiting(self._waiting_since, events, ours, sent)
+            hits, judged = _hits(
+                self._tops,
+                self._stride,
+                events,
+                ours,
+                sent,
+                weights,
+                is_new,
+                histories.rows,
+                histories.values,
+            )
             self._pulse.hits, self._pulse.judged = self._pulse.hits + hits, self._pulse.judged + judged
             metrics.JUDGED["hit"].inc(hits)
             metrics.JUDGED["miss"].inc(judged - hits)
@@ -52,11 +62,7 @@ class Quality:
 
     def rank(self, users: Array, items: Array, own: Array) -> None:
         self._reserve()
-        followed = users % self._stride == 0
-        shown = np.where(own[followed, : 3 * TOP], -1, items[followed, : 3 * TOP])
-        shown = np.take_along_axis(shown, np.argsort(shown < 0, axis=1, kind="stable")[:, :TOP], axis=1)
-        self._tops[rows := users[followed] // self._stride] = -1
-        self._tops[rows, : shown.shape[1]] = shown
+        _keep_tops(self._tops, self._stride, users, items, own)
 
     def published(self, users: Array) -> None:
         users = users[users < len(self._waiting_since)]
@@ -88,13 +94,54 @@ class Quality:
         self._tops = grown(self._tops, self._followed(users), _UNKNOWN)
         self._waiting_since = grown(self._waiting_since, users)
 
-    def _are_first_choices(self, events: Array, pairs: Array) -> Array:
-        """A list leaves out what its user has, so only a first choice could have been in it."""
-        is_choice, is_new = self._state.confidences.weights_of(events) > 0, pairs >= self._events
-        for k in np.flatnonzero(is_choice & ~is_new):  # an item that was only shown has a pair too
-            history = self._state.histories.of_user[events["user"][k]][-200:]
-            is_new[k] = np.count_nonzero(history["item"] == events["item"][k]) == 1 and len(history) < 200
-        return is_choice & is_new
+
+@kernel
+def _live(events: Array, ours: Array, sent: int) -> Array:
+    """The places of this worker's events, less those that a merge brought along."""
+    return np.flatnonzero(ours & (events["arrived"] >= sent // SECOND))
+
+
+@kernel
+def _start_waiting(since: Array, events: Array, ours: Array, sent: int) -> None:
+    for k in _live(events, ours, sent):
+        since[events[k].user] = since[events[k].user] or sent
+
+
+@kernel
+def _hits(
+    tops: Array,
+    stride: int,
+    events: Array,
+    ours: Array,
+    sent: int,
+    weights: Array,
+    is_new: Array,
+    rows: Array,
+    steps: Array,
+) -> tuple[int, int]:
+    """How many first choices were in their user's top, and of how many. A list leaves out all others."""
+    hits = judged = 0
+    for k in _live(events, ours, sent):
+        user, item = events[k].user, events[k].item
+        row, times = rows[user], 0
+        if not is_new[k] and row.size < _SHORT_HISTORY:  # an item that was only shown has a pair too
+            for step in steps[row.start : row.start + row.size]:
+                times += step.item == item
+        if weights[k] > 0 and (is_new[k] or times == 1) and user % stride == 0:
+            hits += item in tops[user // stride]
+            judged += tops[user // stride, 0] != _UNKNOWN
+    return hits, judged
+
+
+@kernel
+def _keep_tops(tops: Array, stride: int, users: Array, items: Array, own: Array) -> None:
+    for b, user in enumerate(users):
+        if user % stride == 0:
+            tops[user // stride], shown = -1, 0
+            for k in range(min(3 * TOP, items.shape[1])):
+                if shown < TOP and not own[b, k]:
+                    tops[user // stride, shown] = items[b, k]
+                    shown += 1
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from recsys.answering.lists import NEIGHBOURS_LENGTH
 from recsys.answering.own import own_of
 from recsys.engine import Engine
-from recsys.kernel import Array
+from recsys.kernel import Array, kernel
 from recsys.models.queries import user_queries
 from recsys.models.selection import Top
 from recsys.pipeline.lists import Lists
@@ -121,15 +121,25 @@ class Lister:
 
     def _encode(self, lists: Lists, length: int) -> list[Published]:
         entries = np.empty(lists.items[:, :length].shape, _ENTRY)
-        entries["item"], entries["score"] = lists.items[:, :length], lists.scores[:, :length]
-        entries["label"] = lists.labels[:, :length] + lists.own[:, :length] * np.uint8(OWN)
-        entries["proposers"] = lists.proposers[:, :length]
-        sizes = (lists.items >= 0).sum(axis=1)
-        complete = (lists.complete & (sizes <= length)).tolist()
+        sizes = _fill(entries, lists.items, lists.scores, lists.labels, lists.own, lists.proposers).tolist()
+        complete = [
+            whole and size <= length for whole, size in zip(lists.complete.tolist(), sizes, strict=True)
+        ]
         head = self._journal, iso(now() // 1000 * 1000), self._engine.model, lists.sources
         # Slicing bytes is many times quicker than tobytes on each row of a structured array.
         packed, width = entries.view(np.uint8).tobytes(), len(entries[0]) * _ENTRY.itemsize
         return [
             Published(*head, complete[b], packed[b * width : b * width + min(size, length) * _ENTRY.itemsize])
-            for b, size in enumerate(sizes.tolist())
+            for b, size in enumerate(sizes)
         ]
+
+
+@kernel
+def _fill(entries: Array, items: Array, scores: Array, labels: Array, own: Array, proposers: Array) -> Array:
+    """Returns the whole length of each list."""
+    for b in range(len(entries)):
+        for k in range(entries.shape[1]):
+            entry = entries[b, k]
+            entry["item"], entry["score"] = items[b, k], scores[b, k]
+            entry["label"], entry["proposers"] = labels[b, k] + own[b, k] * OWN, proposers[b, k]
+    return np.array([np.count_nonzero(row >= 0) for row in items])

@@ -59,8 +59,7 @@ def test_an_unknown_user_and_an_empty_batch_get_nothing(trained):
 
 
 @pytest.mark.parametrize(("spread", "every"), [(0, 1), (0.4, 1), (2, 1), (2, 150)])
-def test_skipping_short_vectors_changes_no_exact_list(trained, monkeypatch, spread, every):
-    monkeypatch.setattr("recsys.models.exact._MANY", 2_000)
+def test_skipping_short_vectors_changes_no_exact_list(trained, spread, every):
     state, rng = trained[0], np.random.default_rng(every)
     size = len(state.items) - 30  # the rest are newer than the vectors
     vectors = unit_rows(rng.standard_normal((size, 8))) * rng.lognormal(0, spread, (size, 1))
@@ -72,10 +71,10 @@ def test_skipping_short_vectors_changes_no_exact_list(trained, monkeypatch, spre
     for is_updated in (True, False):
         index = index if is_updated else ExactIndex(vectors)
         queries = user_queries(state, np.arange(40), np.arange(len(state.items)) % every == 0)
-        table, near = wanted @ vectors.T, index.search(wanted, queries, 24).items
+        table, near = wanted @ vectors.T, index.search(wanted, queries, 24)
         expected = top_of_dense(table, queries, 20)
         expected.items[expected.scores == 0] = -1
-        # As a scorer does, to settle near ties. It also closes the gaps that zero vectors leave.
+        # As a scorer does, to settle near ties.
         found = top_of_given(near, np.take_along_axis(table, near, axis=1), 20)
         for row, listed in zip(found.items, expected.items, strict=True):
             assert row[: (listed >= 0).sum()].tolist() == listed[listed >= 0].tolist()
