@@ -47,9 +47,8 @@ class Spec:
     defaults: Config | None = None
     train: Trainer | None = None
     for_ratings: Mapping[str, Any] = field(default_factory=dict)  # options that make it predict ratings
-    reads_items: bool = (
-        True  # whether it scores by the user's items, one of which may then be named as a reason
-    )
+    reads_items: bool = True  # it scores by the user's items, one of which may then be named as a reason
+    uses_keras: bool = False
 
 
 def _on_ratings(fit: Callable[[Ratings, Any], dict[str, Array]]) -> Trainer:
@@ -72,7 +71,7 @@ MODELS: dict[str, Spec] = {
     "popular": Spec(Popular, reads_items=False),
     "again": Spec(Again),
     "als": Spec(Als, AlsConfig(), train_als),
-    "two-tower": Spec(Towers, TowersConfig(), train_towers, {"loss": "squared"}),
+    "two-tower": Spec(Towers, TowersConfig(), train_towers, {"loss": "squared"}, uses_keras=True),
     "linear": Spec(Linear, LinearConfig(), train_linear),
     "logistic-mf": Spec(LogisticFactors, LogisticConfig(), train_logistic),
     "mf": Spec(BiasedFactors, MfConfig(), _on_ratings(fit_mf)),

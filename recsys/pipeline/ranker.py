@@ -110,7 +110,9 @@ def _chances(
         np.array([np.count_nonzero(row >= 0) for row in items]),
     )  # the padding is at each row's end
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
-    for b in np.flatnonzero(sizes):
+    for b in range(len(sizes)):
+        if not sizes[b]:
+            continue
         values = inputs(raw, best, scaling, b, sizes[b : b + 1])
         for depth in range(len(layers)):
             weights, steps, biases = layers[depth]

@@ -9,13 +9,14 @@ from recsys.engine import Engine
 from recsys.models.queries import LIVE_TOLERANCE
 from recsys.training.replay import Question
 
+Answers = list[tuple[int, float]]  # each question's user, and the place at which its item is listed
 
-def answers(engine: Engine, questions: Iterable[Question]) -> list[tuple[int, float]]:
-    """Each question's user, and the place at which the engine lists its item."""
+
+def answers(engine: Engine, questions: Iterable[Question]) -> Answers:
     return [(int(question.users[0]), _place(engine, question)) for question in questions]
 
 
-def compare(new: list[tuple[int, float]], serving: list[tuple[int, float]]) -> dict[str, Any]:
+def compare(new: Answers, serving: Answers) -> dict[str, Any]:
     """The new model is no worse unless it trails by more than the standard error of the difference.
 
     The measure is NDCG over the whole list, which is far steadier than over the top ten.

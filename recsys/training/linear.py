@@ -1,10 +1,12 @@
 """Fits the linear model in closed form: B = (XᵀX + λI)⁻¹ XᵀY, of which the largest weights are kept."""
 
+import ctypes
 from collections.abc import Mapping
 
 import numpy as np
-import scipy.linalg
+from numba.extending import get_cython_function_address
 
+from recsys.errors import FreshrecError
 from recsys.kernel import Array, kernel
 from recsys.models.linear import LinearConfig
 from recsys.state.state import State
@@ -26,15 +28,24 @@ def train_linear(
     gram, moments = _accumulate(rows, history.values, first, column_of, len(chosen), decays)
     # Popular items are held back more, as dropout would do.
     np.fill_diagonal(gram, np.diag(gram) * (1 + config.dropout) + config.regularization)
-    # The transposes are in the order that LAPACK wants, so it works in place.
-    factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
-    weights = scipy.linalg.cho_solve(factor, moments.T, overwrite_b=True, check_finite=False)
+    weights = _solve(gram, moments)
     np.fill_diagonal(weights, 0)
     kept = min(config.neighbours, len(chosen))
     blocks = [_largest(weights[k : k + _ROWS_AT_ONCE], kept) for k in range(0, len(chosen), _ROWS_AT_ONCE)]
     columns, values = map(np.concatenate, zip(*blocks, strict=True))
     neighbours = np.where(values != 0, chosen[columns], -1).astype(np.int32)
     return {"items": chosen, "neighbours": neighbours, "weights": values}
+
+
+def _solve(gram: Array, moments: Array) -> Array:
+    """In place, by SciPy's LAPACK, which reads both transposed. `cho_solve` would hold the GIL for seconds."""
+    address = get_cython_function_address("scipy.linalg.cython_lapack", "sposv")
+    posv = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(address)
+    size, failure = ctypes.byref(ctypes.c_int64(len(gram))), ctypes.c_int64()
+    posv(b"U", size, size, gram.ctypes.data, size, moments.ctypes.data, size, ctypes.byref(failure))
+    if failure.value:
+        raise FreshrecError("linear diverged")
+    return moments.T
 
 
 def _most_chosen(state: State, most: int) -> Array:

@@ -1,5 +1,6 @@
 """The log again, in time order, so that each question is asked with only what came before it."""
 
+import gc
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
@@ -56,6 +57,11 @@ class Replay:
         other = copy(self)
         vars(other).pop("state", None)
         return other
+
+    def rewind(self) -> None:
+        """Frees the state."""
+        del self.state
+        gc.collect()  # a state refers to itself
 
     def snapshot(self) -> Snapshot:
         """Of a state whose replay is this one."""

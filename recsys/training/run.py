@@ -13,7 +13,7 @@ import gc
 import math
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,13 +25,13 @@ from threadpoolctl import threadpool_limits
 from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
-from recsys.kernel import Array
-from recsys.registry import DEFAULT, MODELS, RANKER, model_config, predicts_ratings, trained_models
+from recsys.registry import DEFAULT, MODELS, RANKER, predicts_ratings, trained_models
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.apart import Apart
-from recsys.training.gate import answers, compare
-from recsys.training.keras_setup import load_keras, usable_cores
+from recsys.training.fits import finite, fit, fits_at
+from recsys.training.gate import Answers, answers, compare
+from recsys.training.keras_setup import usable_cores
 from recsys.training.model import FIRST_FIT, Model, Parts
 from recsys.training.ranker import train_ranker
 from recsys.training.replay import Replay
@@ -63,7 +63,9 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
         with _timed(seconds, "fits"):
             events = state.log.events
             latest = events[np.flatnonzero(events["time"] == events["time"].max())[-1:]]
-            model = Model({_CUTS: {"first": latest, "last": latest}} | _fit(state, config, {}))
+            model = Model(
+                {_CUTS: {"first": latest, "last": latest}} | fit(state, trained_models(config), config, {})
+            )
         return Outcome(model, True, {"promoted": True, "gate": {"questions": 0}, "stages": seconds})
     replay = Replay(state)
     del state
@@ -72,38 +74,38 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     first_end, last_end = (replay.events[cut - 1 : cut] for cut in (cuts[0], cuts[-1]))
     parts: Parts = {_CUTS: {"first": first_end, "last": last_end}}
     report: dict[str, Any] = {}
-    ahead = replay.again()
     # Several things run at once, and BLAS's threads would only fight them.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2, "training") as pool:
-        fitted = pool.submit(_fit_at, ahead, cuts[0], config, start)
+    with (
+        threadpool_limits(1, "blas"),
+        _fitting(replay, cuts, config, start, serving) as (fits, rival),
+        ThreadPoolExecutor(2, "training") as pool,
+    ):
         if len(cuts) == 1:
-            rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
+            fitted = pool.submit(next, fits)
         else:
             asked = math.ceil(config.ranker_questions * _EARLY_SHARE)
             early, late = (
                 replace(config, ranker_questions=max(n, 1)) for n in (asked, config.ranker_questions - asked)
             )
-            with _collecting(replay.again(), min(cuts[2] - cuts[1], late.ranker_questions)) as collect:
+            with _collecting(replay, min(cuts[1] - cuts[0], asked)) as collect:
                 with _timed(seconds, "fits"):
-                    load_keras()  # takes seconds, in which the first fit trains the models that do without
-                    first = fitted.result()
+                    first = next(fits)
                 with _timed(seconds, "rows"):
-                    second = pool.submit(_fit_at, ahead, cuts[1], config, first)
-                    later = pool.submit(lambda: collect(late, second.result(), *cuts[1:]))
-                    collector = collect_rows(replay, early, first, *cuts[:2])
-                    fitted = pool.submit(_fit_at, ahead, cuts[2], config, second.result())
-                    collector.join(later.result())
-            rival = pool.submit(_gate_answers, replay, config, serving, cuts[-1])
+                    earlier = pool.submit(collect, early, first, *cuts[:2])
+                    later = collect_rows(replay, late, next(fits), *cuts[1:])
+                    fitted = pool.submit(next, fits)
+                    collector = earlier.result()
+                    collector.join(later)
             parts |= {FIRST_FIT + name: arrays for name, arrays in first.items()}
             report["ranker"] = {"questions": collector.asked, "rows": len(collector.rows)}
             if len(collector.rows) >= _MIN_ROWS:
                 with _timed(seconds, "ranker"):
                     previous = serving.parts.get(RANKER) if serving else None
-                    parts[RANKER] = _finite(RANKER, train_ranker(*collector.names, collector.rows, previous))
+                    parts[RANKER] = finite(RANKER, train_ranker(*collector.names, collector.rows, previous))
         with _timed(seconds, "fits"):
             model = Model(parts | fitted.result())
         with _timed(seconds, "gate"):
-            verdict = compare(_gate_answers(ahead, config, model, cuts[-1]), rival.result())
+            verdict = compare(_gate_answers(replay, config, model, cuts[-1]), rival.result())
     promoted = verdict.pop("no_worse")
     return Outcome(model, promoted, {"promoted": promoted, **report, "gate": verdict, "stages": seconds})
 
@@ -125,41 +127,47 @@ def _plan(replay: Replay, serving: Model | None, config: EngineConfig) -> tuple[
 
 
 @contextmanager
+def _fitting(
+    replay: Replay, cuts: list[int], config: EngineConfig, start: Parts, serving: Model | None
+) -> Iterator[tuple[Iterator[Parts], Future[Answers]]]:
+    """The fit at each cut, and the serving model's answers at the gate.
+
+    Keras's models are fitted on `replay` when they are asked for. That leaves a core free, on which the rest
+    is done ahead, with a state that goes when it is done.
+    """
+    names, ahead = trained_models(config), replay.again()
+    own = [name for name in names if MODELS[name].uses_keras]
+    others = fits_at(ahead, cuts, [name for name in names if name not in own], config, start)
+
+    def rival() -> Answers:
+        found = _gate_answers(ahead, config, serving, cuts[-1])
+        ahead.rewind()
+        return found
+
+    beside = ThreadPoolExecutor(1, "fitting")
+    try:
+        coming = [beside.submit(next, others) for _ in cuts]
+        both = zip(fits_at(replay, cuts, own, config, start), coming, strict=True)
+        yield (parts | rest.result() for parts, rest in both), beside.submit(rival)
+    finally:
+        beside.shutdown(cancel_futures=True)
+
+
+@contextmanager
 def _collecting(replay: Replay, questions: int) -> Iterator[Callable[..., RowCollector]]:
-    """What collects the later rows."""
+    """What collects the earlier rows."""
     if usable_cores() == 1 or questions < _APART_QUESTIONS:
-        yield partial(collect_rows, replay)
+        yield partial(collect_rows, replay.again())
     else:
         with Apart(replay) as apart:
             yield apart.collect_rows
 
 
-def _gate_answers(
-    replay: Replay, config: EngineConfig, model: Model | None, first: int
-) -> list[tuple[int, float]]:
+def _gate_answers(replay: Replay, config: EngineConfig, model: Model | None, first: int) -> Answers:
     engine = Engine(replay.state, config)
     if model:
         engine.use("", model)
     return answers(engine, replay.questions(first, len(replay.events), _GATE_QUESTIONS))
-
-
-def _fit_at(replay: Replay, cut: int, config: EngineConfig, start: Parts) -> Parts:
-    replay.advance(cut)
-    return _fit(replay.state, config, start)
-
-
-def _fit(state: State, config: EngineConfig, start: Parts) -> Parts:
-    parts = {}
-    for name in trained_models(config):
-        if fit := MODELS[name].train:
-            parts[name] = _finite(name, fit(state, model_config(name, config), start.get(name)))
-    return parts
-
-
-def _finite(name: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind == "f"):
-        raise FreshrecError(f"{name} diverged")
-    return arrays
 
 
 @contextmanager

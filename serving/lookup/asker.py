@@ -17,6 +17,7 @@ from serving.stores.store import Store
 
 _MAX_WAITING = 2_000
 _SILENT_SECONDS = 3.0
+_LONGEST_PAUSE_SECONDS = 0.2
 
 
 class TimedOut(FreshrecError):
@@ -71,7 +72,8 @@ class Asker:
     def _collect(self) -> None:
         while self._asked.wait():
             self._asked.clear()
-            while self._waiting:
+            asked_at = time.monotonic()
+            while self._waiting and not self._asked.is_set():
                 try:
                     message = self._store.collect(self._mailbox, 0.02)
                 except Unavailable:
@@ -81,6 +83,8 @@ class Asker:
                     reply = msgspec.msgpack.decode(message, type=Reply)
                     if future := self._waiting.get(reply.id):
                         future.get_loop().call_soon_threadsafe(_settle, future, reply)
+                else:  # the embedded store polls, which would slow a long job such as training
+                    self._asked.wait(min((time.monotonic() - asked_at) / 20, _LONGEST_PAUSE_SECONDS))
 
 
 def _settle(future: asyncio.Future[Reply], reply: Reply) -> None:

@@ -10,7 +10,7 @@ from recsys.models.queries import user_queries
 from recsys.pipeline.ranker import Ranker, best_opinions, inputs
 from recsys.records.lists import ListQuery
 from recsys.registry import MODELS, RANKER, Spec
-from recsys.training import ranker, run
+from recsys.training import fits, ranker, run
 from recsys.training.apart import Apart
 from recsys.training.replay import Replay
 from recsys.training.rows import RowCollector
@@ -101,11 +101,12 @@ def test_a_row_holds_only_what_was_known_before_its_event():
 
 
 def test_no_fit_behind_the_rows_or_the_gate_has_seen_their_events(outcome, monkeypatch):
-    fit, add, answers, asked = run._fit, RowCollector.add, run.answers, []
+    fit, add, answers, asked = fits.fit, RowCollector.add, run.answers, []
 
-    def spy_fit(state, config, start):
-        assert start["two-tower"]["events"] <= len(state.log.events)  # it is warm, but not from the future
-        return fit(state, config, start)
+    def spy_fit(state, names, config, start):
+        if "two-tower" in names:  # it is warm, but not from the future
+            assert start["two-tower"]["events"] <= len(state.log.events)
+        return fit(state, names, config, start)
 
     def spied(engine, questions):
         fitted = int(engine._scorers["two-tower"]._arrays["events"])
@@ -113,7 +114,7 @@ def test_no_fit_behind_the_rows_or_the_gate_has_seen_their_events(outcome, monke
             asked.append((fitted, len(engine.state.log.events)))
             yield question
 
-    monkeypatch.setattr(run, "_fit", spy_fit)
+    monkeypatch.setattr(fits, "fit", spy_fit)
     monkeypatch.setattr(RowCollector, "add", lambda self, engine, qs: add(self, engine, spied(engine, qs)))
     monkeypatch.setattr(run, "answers", lambda engine, qs: answers(engine, spied(engine, qs)))
     run.train(state_of(patterned_events(3050)), outcome.model)
