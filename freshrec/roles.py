@@ -40,6 +40,7 @@ def worker(settings: Settings) -> None:
 
     from recsys.warmup import warm_up
     from streams.loop import Loop
+    from streams.publishing.warmup import warm_up_publishing
     from streams.schedule import UpkeepConfig
     from streams.shelf import Shelf
     from streams.worker import run_worker
@@ -51,7 +52,7 @@ def worker(settings: Settings) -> None:
     _serve_metrics(settings)
     notice = threading.Timer(_SLOW_START_SECONDS, log.info, ["a first start compiles the kernels"])
     notice.start()
-    warm_up(settings.engine)
+    warm_up_publishing(warm_up(settings.engine))
     notice.cancel()
     loop = Loop(
         journal,

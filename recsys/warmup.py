@@ -14,7 +14,7 @@ from recsys.registry import SIMILARITIES
 from recsys.state.state import State
 
 
-def warm_up(config: EngineConfig) -> None:
+def warm_up(config: EngineConfig) -> Engine:
     state = State(msgspec.structs.replace(config, weights={}, max_items_per_user=3))
     state.apply([Batch(0, changes=[Change("item", f"i{k}", b'{"categories": ["c"]}', 0) for k in range(2)])])
     for step in range(3):
@@ -30,3 +30,4 @@ def warm_up(config: EngineConfig) -> None:
     engine.answer(ListQuery(kind="rank", user="u1", items=["i1"]), 0)
     for by in SIMILARITIES:
         engine.similar(np.arange(2), by, engine.available(0), 5)
+    return engine

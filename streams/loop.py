@@ -31,7 +31,7 @@ from streams.shelf import Shelf
 from streams.upkeep import Upkeep
 
 _APPLY_SECONDS = 0.1
-_IDLE_SECONDS, _SILENT_SECONDS = 0.005, 0.02  # between looks for background work; an event wakes the loop
+_IDLE_SECONDS = 0.005
 _FIRST_READ_SECONDS = 5
 _RETRY_SECONDS = 0.25
 _CHECK_SECONDS = 1.0  # between checks that the store still holds this worker's records
@@ -80,7 +80,7 @@ class Loop:
             while not self._stopping.is_set():
                 self._wake.clear()
                 if not any([self._apply(), self._answerer.step(), self._publish()]):
-                    self._wake.wait(_SILENT_SECONDS if self._publisher.is_silent else _IDLE_SECONDS)
+                    self._wake.wait(self._publisher.rest_seconds)
                 if self._failure:
                     raise self._failure
                 if layout.COMMON_SHARE in self.assigned:

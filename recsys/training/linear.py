@@ -38,7 +38,7 @@ def train_linear(
 
 
 def _solve(gram: Array, moments: Array) -> Array:
-    """In place, by SciPy's LAPACK, which reads both transposed. `cho_solve` would hold the GIL for seconds."""
+    """In place, by LAPACK, which reads both transposed. `cho_solve` would hold the GIL for seconds."""
     address = get_cython_function_address("scipy.linalg.cython_lapack", "sposv")
     posv = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(address)
     size, failure = ctypes.byref(ctypes.c_int64(len(gram))), ctypes.c_int64()

@@ -46,7 +46,7 @@ class RowCollector:
             labels = _labels(found.items[0], question.item, question.soon, question.weight)
             if labels.any():
                 order = np.argsort(-pipeline.blend(state, queries, found)[0])
-                kept, offsets = _sample(order, labels, self._rng.random(len(order)))
+                kept, offsets = _sample(order, labels, self._rng.random(WIDTH))
                 opinions, context = pipeline.features(state, queries, found)
                 self.names = list(opinions), list(context)
                 raw = np.array([*opinions.values(), *context.values()])
@@ -82,7 +82,10 @@ def _sample(order: Array, labels: Array, chances: Array) -> tuple[Array, Array]:
     """The places kept, and the log of how many candidates each stands for."""
     certain = (np.arange(len(order)) < _HARD) | (labels[order, 1] > 0)
     sure, rest = order[certain], order[~certain]
-    sampled = rest[np.argsort(chances[: len(rest)])[: WIDTH - len(sure)]]
+    sampled = rest[: WIDTH - len(sure)]
+    for k in range(len(sampled)):  # the start of a shuffle
+        other = k + int(chances[k] * (len(rest) - k))
+        rest[k], rest[other] = rest[other], rest[k]
     kept, offsets = np.zeros(WIDTH, np.int64), np.full(WIDTH, -1e4, np.float32)
     kept[: len(sure)], offsets[: len(sure)] = sure, 0
     kept[len(sure) : len(sure) + len(sampled)] = sampled

@@ -34,6 +34,7 @@ _HEAVY_EVENTS = 10_000  # a user with more, such as a bot, is ranked in spare ti
 # While a bulk load goes on, its lists would only be touched again. Live events keep their fast lane.
 _BULK_EVENTS, _BULK_PAUSE_SECONDS = 5_000, 0.25
 _PRESSED = 8  # users whose events came during one step
+_OVERRUN, _OVERRUN_SHARE = 24, 0.25  # with more such users, background work gets this much of its usual time
 _NAMES_AT_ONCE = 512
 _SWEEP_PAUSE_SECONDS = 1.0
 _NEVER = 2**62
@@ -86,6 +87,13 @@ class Publisher:
     @property
     def is_silent(self) -> bool:
         return time.monotonic() > self._noted_at + _SWEEP_PAUSE_SECONDS
+
+    @property
+    def rest_seconds(self) -> float:
+        """How long to wait before looking again for background work. An event ends the wait."""
+        if not self.is_silent:
+            return 0.005
+        return 0.02 if self._headroom.is_ample() else 0.1
 
     def completed(self) -> int:
         """Every list that the journal touched directly, up to this position, is published."""
@@ -170,16 +178,17 @@ class Publisher:
         if worked:
             self.quality.published(users)
         behind = len(hurried) > _PRESSED  # rankings come first while live events wait for theirs
-        if quiet or self._heavy_duty.is_due(0.02):
+        share = _OVERRUN_SHARE if len(hurried) > _OVERRUN else 1.0
+        if quiet or self._heavy_duty.is_due(0.02 * share):
             with self._heavy_duty.running():
                 worked |= self._write(self._lister.rankings(self._heavy_users.take(1), LIVE_TOLERANCE))
-        if quiet or self._rows_duty.is_due(0.02 if behind else 0.05):
+        if quiet or self._rows_duty.is_due((0.02 if behind else 0.05) * share):
             with self._rows_duty.running():
                 worked |= self._publish_rows(piece)
-        if quiet or self._trending_duty.is_due(0.01):
+        if quiet or self._trending_duty.is_due(0.01 * share):
             with self._trending_duty.running():
                 worked |= self._publish_trending()
-        sweep_share = 0.25 if quiet and self._headroom.is_ample() else 0.01
+        sweep_share = 0.25 if quiet and self._headroom.is_ample() else 0.01 * share
         if not (quiet and worked) and self._sweep_duty.is_due(sweep_share):
             with self._sweep_duty.running():
                 self._continue_sweep()

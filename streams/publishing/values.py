@@ -120,8 +120,7 @@ class Lister:
         return self._engine.available(now() - GRACE, categories)
 
     def _encode(self, lists: Lists, length: int) -> list[Published]:
-        entries = np.empty(lists.items[:, :length].shape, _ENTRY)
-        sizes = _fill(entries, lists.items, lists.scores, lists.labels, lists.own, lists.proposers).tolist()
+        entries, sizes = entries_of(lists, length)
         complete = [
             whole and size <= length for whole, size in zip(lists.complete.tolist(), sizes, strict=True)
         ]
@@ -134,9 +133,16 @@ class Lister:
         ]
 
 
+def entries_of(lists: Lists, length: int) -> tuple[Array, list[int]]:
+    """The first entries of each list as they are stored, and its whole length."""
+    entries = np.empty(lists.items[:, :length].shape, _ENTRY)
+    return entries, _fill(
+        entries, lists.items, lists.scores, lists.labels, lists.own, lists.proposers
+    ).tolist()
+
+
 @kernel
 def _fill(entries: Array, items: Array, scores: Array, labels: Array, own: Array, proposers: Array) -> Array:
-    """Returns the whole length of each list."""
     for b in range(len(entries)):
         for k in range(entries.shape[1]):
             entry = entries[b, k]
