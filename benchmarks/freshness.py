@@ -19,6 +19,8 @@ from ops.server import HOST
 
 RATE = 1_000
 WARM_UP_SECONDS = 3
+# During the first, the broker's JVM may still be compiling, which takes most of a core for seconds at a time.
+ROUNDS = ("as traffic starts", "in steady traffic")
 PROBES = 500
 PROBING_SECONDS = 40
 PROBE_TIMEOUT = 5
@@ -28,7 +30,7 @@ AGAINST = "the transport alone: two topics, then Redis"
 Shown = Callable[[str], list[str]]  # a user's items, best first
 
 
-def baseline(rig: Rig) -> np.ndarray:
+def baseline(rig: Rig) -> list[np.ndarray]:
     source, journal = "relay.events", "relay.journal"
     rig.create_topic(source)
     rig.create_topic(journal, partitions=1)
@@ -38,10 +40,10 @@ def baseline(rig: Rig) -> np.ndarray:
         redis.Redis.from_url(rig.redis.url) as store,
     ):
         # Stands in for a list of one item, which goes once the relay has stored an event on it.
-        return _delays(rig, source, lambda user: [] if store.get(f"relay:{user}") == b"top" else ["top"])
+        return _rounds(rig, source, lambda user: [] if store.get(f"relay:{user}") == b"top" else ["top"])
 
 
-def measure(rig: Rig, baseline: np.ndarray) -> list[Figure]:
+def measure(rig: Rig, baseline: list[np.ndarray]) -> list[Figure]:
     # http.client, because a heavier client's own time would be a good part of the figure.
     with closing(HTTPConnection(HOST, rig.trained.port, timeout=PROBE_TIMEOUT)) as connection:
 
@@ -53,15 +55,16 @@ def measure(rig: Rig, baseline: np.ndarray) -> list[Figure]:
                 raise BenchmarkError(f"A lookup answered {response.status}: {body.decode()}")
             return [entry["item"] for entry in msgspec.json.decode(body)["items"]]
 
-        delays = _delays(rig, EVENTS_TOPIC, shown)
+        rounds = _rounds(rig, EVENTS_TOPIC, shown)
     return [
         Figure(
-            f"Freshness at {RATE:,} events/s, {name} of {len(delays)} probes",
+            f"Freshness at {RATE:,} events/s, {when}, {name} of {len(delays)} probes",
             _milliseconds(delays, quantile),
             "ms",
-            _milliseconds(baseline, quantile),
+            _milliseconds(alone, quantile),
             AGAINST,
         )
+        for when, delays, alone in zip(ROUNDS, rounds, baseline, strict=True)
         for name, quantile in [("median", 0.5), ("p99", 0.99)]
     ]
 
@@ -70,8 +73,12 @@ def _milliseconds(delays: np.ndarray, quantile: float) -> float:
     return 1000 * float(np.quantile(delays, quantile, method="higher"))
 
 
-def _delays(rig: Rig, topic: str, shown: Shown) -> np.ndarray:
-    users = rig.rng.choice(np.unique(rig.history.users), PROBES, replace=False)
+def _rounds(rig: Rig, topic: str, shown: Shown) -> list[np.ndarray]:
+    users = rig.rng.choice(np.unique(rig.history.users), (len(ROUNDS), PROBES), replace=False)
+    return [_delays(rig, topic, shown, each) for each in users]
+
+
+def _delays(rig: Rig, topic: str, shown: Shown, users: np.ndarray) -> np.ndarray:
     others = rig.new_events(2 * RATE * (WARM_UP_SECONDS + PROBING_SECONDS + PROBE_TIMEOUT))
     others = others[~np.isin(others.users, users)]  # only its probe may change a probed user's history
     config = {"bootstrap.servers": rig.kafka.address, "linger.ms": 0, "socket.nagle.disable": True}

@@ -31,11 +31,11 @@ def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
 @kernel
 def nth_largest(values: Array, n: int) -> np.float32:
     """By bisection on its bits: counting vectorises, and a partition does not. There must be n values."""
-    positive = 0
-    for k in range(len(values)):
-        positive += values[k] >= 0
+    bits, positive = values.view(np.int32), 0
+    for k in range(len(bits)):
+        positive += bits[k] >= 0
     # Among negative floats, larger bits mean less.
-    bits, flip = values.view(np.int32), np.int32(0 if positive >= n else 0x7FFFFFFF)
+    flip = np.int32(0 if positive >= n else 0x7FFFFFFF)
     low = np.int32(0 if positive >= n else -(2**31))
     for bit in range(30, -1, -1):
         trial, count = np.int32(low | (1 << bit)), np.int32(0)

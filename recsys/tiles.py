@@ -1,4 +1,4 @@
-"""A product of 16-bit matrices for kernels, which BLAS does not have.
+"""A product of 16-bit matrices for kernels, which BLAS does not have, and a test of a row of one.
 
 It sums a tile of the result at a time in vector registers, which Numba's own loops cannot be made to do.
 """

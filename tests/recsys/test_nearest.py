@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from recsys.kernel import nth_largest
 from recsys.models.exact import ExactIndex
 from recsys.models.factors import Als, AlsConfig, unit_rows
 from recsys.models.nearest import Index, build_index
@@ -79,6 +82,24 @@ def test_skipping_short_vectors_changes_no_exact_list(trained, spread, every):
         for row, listed in zip(found.items, expected.items, strict=True):
             assert row[: (listed >= 0).sum()].tolist() == listed[listed >= 0].tolist()
         assert (found.items[3] == -1).all()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_equal_products_go_to_the_lower_items_that_are_not_the_users_own(trained, sign):
+    state = trained[0]
+    vectors = np.tile(np.eye(4, dtype=np.float32), (len(state.items) // 4, 1))
+    queries = user_queries(state, np.arange(5), np.ones(len(state.items), bool))
+    wanted = np.tile(np.array([4, 3, 2, 1], np.float32) * sign, (5, 1))
+    for b, found in enumerate(ExactIndex(vectors).search(wanted, queries, 30)):
+        own = queries.blocked[queries.blocked_starts[b] : queries.blocked_starts[b + 1]]
+        best = np.setdiff1d(np.arange(0 if sign > 0 else 3, len(vectors), 4), own)
+        assert sorted(found) == best[:30].tolist()
+
+
+@given(st.lists(st.floats(allow_nan=False, width=32), min_size=1, max_size=80), st.data())
+def test_the_nth_largest_is_that_of_a_sort(values, data):
+    n = data.draw(st.integers(1, len(values)))
+    assert nth_largest(np.array(values, np.float32), n) == sorted(values)[-n]
 
 
 @pytest.mark.parametrize("shape", ["random", "tied", "rising", "every eighth"])
