@@ -12,6 +12,7 @@ from recsys.state.state import State
 
 _PRIOR = 1.0
 _NEARBY = 32
+_AHEAD = 6  # users
 
 
 def through_users(
@@ -115,8 +116,12 @@ def _through_users(
             own = sums[item]
             if own == 0:
                 sums[item] = 1  # keeps it off the touched list
-            for user in users_of[holders.start : holders.start + holders.size]:
-                row = user_rows[user]
+            last = holders.start + holders.size - 1
+            for holder in range(holders.start, last + 1):
+                row, coming = user_rows[users_of[holder]], user_rows[users_of[min(holder + _AHEAD, last)]]
+                prefetch(user_rows, users_of[min(holder + 2 * _AHEAD, last)])
+                prefetch(items_of, coming.start)
+                prefetch(items_of, coming.start + 16)
                 weight = weights[k] * (damped[row.size] if row.size < 64 else row.size**-user_damping)
                 for place in range(row.start, row.start + row.size):
                     other = np.uint32(items_of[np.uint64(place)])
