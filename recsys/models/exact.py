@@ -4,6 +4,7 @@ import numpy as np
 
 from recsys.kernel import Array, kernel, nth_largest, trailing_zeros, vector_kernel
 from recsys.models.queries import Queries
+from recsys.state.arrays import grown
 from recsys.tiles import ROWS, beating, multiply
 
 _RUN = 64  # vectors in a block
@@ -36,7 +37,8 @@ class ExactIndex:
     def search(self, vectors: Array, queries: Queries, n: int) -> Array:
         """Each query's best n items in no order, padded with -1. None has a product of 0."""
         index = self._blocks, self._steps, self._bounds, self._items
-        return _search(vectors, *index, queries.blocked_starts, queries.blocked, queries.allowed, n)
+        allowed = grown(queries.allowed, self.size)  # the kernel checks no bounds
+        return _search(vectors, *index, queries.blocked_starts, queries.blocked, allowed, n)
 
     def _bound(self) -> None:
         """No score from each block on can be larger."""
