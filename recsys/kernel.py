@@ -1,7 +1,7 @@
 """The Numba settings that all kernels share.
 
 Numba's cache sees a change only in a kernel's own file, so a kernel calls no kernel of another file,
-but for the few here and in `tiles`, whose results never change.
+but for the few here, in `lanes` and in `tiles`, whose results never change.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
+
+from recsys.lanes import filled, larger, largest_of, load_before, smaller, smallest_of, sum_of, where
 
 Array = np.ndarray[Any, Any]
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
@@ -29,21 +31,33 @@ def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 @kernel
+def lengths(items: Array) -> Array:
+    """Of each row, less its padding of -1."""
+    return np.array([np.count_nonzero(row >= 0) for row in items])
+
+
+@kernel
 def nth_largest(values: Array, n: int) -> np.float32:
-    """By bisection on its bits: counting vectorises, and a partition does not. There must be n values."""
-    bits, positive = values.view(np.int32), 0
-    for k in range(len(bits)):
-        positive += bits[k] >= 0
-    # Among negative floats, larger bits mean less.
-    flip = np.int32(0 if positive >= n else 0x7FFFFFFF)
-    low = np.int32(0 if positive >= n else -(2**31))
-    for bit in range(30, -1, -1):
-        trial, count = np.int32(low | (1 << bit)), np.int32(0)
-        for k in range(len(bits)):
-            count = np.int32(count + (np.int32(bits[k] ^ flip) >= trial))
-        if count >= n:
-            low = trial
-    return np.int32(low ^ flip).view(np.float32)
+    """By bisection, since counting vectorises and a partition does not. There must be n values."""
+    low, high = _split(values, np.float32(-np.inf))[1], _split(values, np.float32(np.nan))[2]
+    while low < high:
+        middle = np.float32(0.5) * low + np.float32(0.5) * high
+        count, least, below = _split(values, middle if middle > low else high)
+        low, high = (least, high if count > n else least) if count >= n else (low, below)
+    return low
+
+
+@kernel
+def _split(values: Array, floor: np.float32) -> tuple[np.float32, np.float32, np.float32]:
+    """How many reach the floor, the least of those, and the largest of the rest."""
+    nothing, one = filled(np.nan, 16), filled(1, 16)
+    counts, least, below = filled(0, 16), filled(np.inf, 16), filled(-np.inf, 16)
+    for place in range(0, len(values), 16):
+        some = load_before(values, place, len(values), nothing)
+        reach = some >= floor
+        counts = counts + where(reach, one, 0)
+        least, below = smaller(where(reach, some, nothing), least), larger(where(reach, nothing, some), below)
+    return sum_of(counts), smallest_of(least), largest_of(below)
 
 
 def _prefetch(_typing: Any, array: Any, cell: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A product of 16-bit matrices for kernels, which BLAS does not have, and a test of a row of one.
+"""A product of 16-bit matrices for kernels, which BLAS does not have.
 
 It sums a tile of the result at a time in vector registers, which Numba's own loops cannot be made to do.
 """
@@ -16,6 +16,7 @@ ROWS, COLUMNS = 4, 32  # a product's sides must be multiples of these
 def _multiply(_typing: Any, left: Any, right: Any, out: Any) -> Any:
     """out = left @ right, for contiguous int32 matrices. A cell of an operand holds two 16-bit integers.
 
+    `right` and `out` may have rows to spare.
     The product of two cells is the sum of their halves' products, which x86 does at twice the pace of floats.
     """
 
@@ -26,7 +27,10 @@ def _multiply(_typing: Any, left: Any, right: Any, out: Any) -> Any:
         ]
         lanes = COLUMNS if "+avx512bw" in context.codegen().magic_tuple()[2] else COLUMNS // 2
         vector = ir.VectorType(cgutils.int32_t, lanes)
-        height, width = cgutils.unpack_tuple(builder, matrices[2].shape)
+        height, width = (
+            builder.extract_value(matrices[0].shape, 0),
+            builder.extract_value(matrices[2].shape, 1),
+        )
         with (
             cgutils.for_range_slice(builder, _index(0), width, _index(lanes)) as (column, _),
             cgutils.for_range_slice(builder, _index(0), height, _index(ROWS)) as (row, _),
@@ -49,7 +53,7 @@ def _tile(builder: Any, vector: Any, matrices: list[Any], first_row: Any, column
 
     rows = [builder.add(first_row, _index(k)) for k in range(ROWS)]
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
-    with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
+    with cgutils.for_range(builder, builder.extract_value(left.shape, 1)) as loop:
         values = builder.load(lanes_at(right, loop.index), align=4)
         for row, total in zip(rows, sums, strict=True):
             factor = builder.insert_element(
@@ -69,29 +73,6 @@ def _added(builder: Any, total: Any, left: Any, right: Any) -> Any:
     return builder.add(total, builder.add(*halves))
 
 
-def _beating(_typing: Any, sums: Any, row: Any, scales: Any, first: Any, floor: Any) -> Any:
-    """For a matrix 64 wide: bit k says whether sums[row, k] · scales[first + k] is above floor, and not 0."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        whole, floats = ir.VectorType(cgutils.int32_t, 64), ir.VectorType(ir.FloatType(), 64)
-
-        def lanes(argument: int, cell: Any, vector: Any) -> Any:
-            data = context.make_array(signature.args[argument])(context, builder, arguments[argument]).data
-            return builder.load(builder.bitcast(builder.gep(data, [cell]), vector.as_pointer()), align=4)
-
-        products = builder.sitofp(lanes(0, builder.mul(arguments[1], _index(64)), whole), floats)
-        products = builder.fmul(products, lanes(2, arguments[3], floats))
-        floors = _picked(builder, builder.insert_element(floats(None), arguments[4], _index(0)), [0] * 64)
-        tests = (
-            builder.fcmp_ordered(">", products, floors),
-            builder.fcmp_ordered("!=", products, floats(None)),
-        )
-        return builder.bitcast(builder.and_(*tests), ir.IntType(64))
-
-    kinds = numba.int32[:, ::1], numba.intp, numba.float32[::1], numba.intp, numba.float32
-    return numba.uint64(*kinds), generate
-
-
 def _picked(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
 
@@ -101,4 +82,3 @@ def _index(value: int) -> Any:
 
 
 multiply: Any = intrinsic(_multiply)
-beating: Any = intrinsic(_beating)

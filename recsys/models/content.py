@@ -3,6 +3,7 @@
 import numpy as np
 
 from recsys.kernel import Array, kernel, prefetch
+from recsys.lanes import filled, larger, load, store
 from recsys.models.queries import Queries
 from recsys.models.scorer import FACT, Signals, SparseScorer
 from recsys.models.selection import Sparse
@@ -174,10 +175,8 @@ def _dots(
     wanted: Array,
 ) -> Array:
     """Each profile's dot product over values, then over words; then the strongest recent term shared."""
-    out = np.zeros((9, *wanted.shape), np.float32)
-    places = np.zeros(
-        len(is_word), np.uint32
-    )  # row 0 takes the terms that the query lacks, which saves a branch
+    out, both = np.empty((9, *wanted.shape), np.float32), np.empty(16, np.float32)
+    places = np.zeros(len(is_word), np.uint32)  # row 0 takes the terms that the query lacks, to save a branch
     table = np.zeros((np.diff(starts).max() + 1, 8), np.float32)
     for b in range(len(wanted)):
         own = held[starts[b] : starts[b + 1]]
@@ -187,16 +186,15 @@ def _dots(
                 table[row + 1, column] = weights[starts[b] + row, column % 4] * (is_word[term] == column // 4)
         spans = _spans(term_starts, wanted[b], terms, values)
         for place in range(wanted.shape[1]):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = most = np.float32(0)
+            sums = most = filled(0, 8)
             for k in range(spans[place, 0], spans[place, 1]):
-                row, value = places[np.uint32(terms[k])], values[k]
-                s0, s1 = s0 + value * table[row, 0], s1 + value * table[row, 1]
-                s2, s3 = s2 + value * table[row, 2], s3 + value * table[row, 3]
-                s4, s5 = s4 + value * table[row, 4], s5 + value * table[row, 5]
-                s6, s7 = s6 + value * table[row, 6], s7 + value * table[row, 7]
-                most = max(most, value * (table[row, 0] + table[row, 4]))
-            for signal, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7, most)):
-                out[signal, b, place] = total
+                products = load(table, 8 * np.int64(places[np.uint32(terms[k])]), 8) * values[k]
+                sums, most = sums + products, larger(products, most)
+            store(both, 0, sums)
+            store(both, 8, most)
+            for signal in range(8):
+                out[signal, b, place] = both[signal]
+            out[8, b, place] = max(both[8], both[12])
         places[own] = 0
     return out
 

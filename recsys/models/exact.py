@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from recsys.kernel import Array, kernel, nth_largest, trailing_zeros, vector_kernel
+from recsys.kernel import Array, kernel, nth_largest, prefetch, trailing_zeros, vector_kernel
+from recsys.lanes import as_mask, floated, load, store
 from recsys.models.queries import Queries
 from recsys.state.arrays import grown
-from recsys.tiles import ROWS, beating, multiply
+from recsys.tiles import ROWS, multiply
 
 _RUN = 64  # vectors in a block
 _ROUNDING = 1.001
@@ -85,7 +86,9 @@ def _search(
     starts = (2 * needs + _RUN).cumsum() - (2 * needs + _RUN)
     ends, room = starts.copy(), 2 * needs.sum() + count * _RUN
     found, scores = np.empty(room, np.int32), np.empty(room, np.float32)
-    sums = np.empty((ROWS, _RUN), np.int32)
+    sums, run = np.empty((ROWS, _RUN), np.int32), np.empty(_RUN, np.float32)
+    cells = blocks.shape[1] * _RUN
+    share = -(-cells // (16 * max(count, 1))) * 16
     for block in range(len(blocks)):
         for tile in range(len(tiles)):
             is_open = False
@@ -96,11 +99,17 @@ def _search(
             multiply(tiles[tile], blocks[block], sums)
             for row in range(min(ROWS, count - tile * ROWS)):
                 b = tile * ROWS + row
-                high, end = beating(sums, row, steps, block * _RUN, floors[b]), ends[b]
+                for cell in range(
+                    b * share, (b + 1) * share, 16
+                ):  # each query fetches a part of a later block
+                    prefetch(blocks, (block + 1) * cells + cell)
+                products = floated(load(sums, row * _RUN, _RUN)) * load(steps, block * _RUN, _RUN)
+                store(run, 0, products)
+                high, end = as_mask((products > floors[b]) & (products != 0)), ends[b]
                 while high:
                     place = np.uint64(block * _RUN) + trailing_zeros(high)
                     found[np.uint64(end)] = items[place]
-                    scores[np.uint64(end)] = np.float32(sums[row, trailing_zeros(high)]) * steps[place]
+                    scores[np.uint64(end)] = run[trailing_zeros(high)]
                     end, high = end + allowed[np.uint32(items[place])], high & (high - np.uint64(1))
                 if end - starts[b] >= 2 * needs[b]:
                     floors[b] = _keep_best(found[starts[b] : end], scores[starts[b] : end], needs[b])

@@ -22,6 +22,8 @@ _FOLD_IN_STEPS = 12
 _AHEAD = 8
 _SPARE = 4  # more are searched for than wanted, since rounding can swap near ties
 INDEXES = {False: "index", True: "similarity_index"}  # by whether the queries are single items
+UNIT_LENGTHS = np.zeros(0, np.float32)  # stands for lengths that are all 1
+_SIGNALS = ("score", "last", "recent", "nearest")
 _SAMPLE = 200  # queries by which an index is tuned
 
 
@@ -82,18 +84,21 @@ class FactorScorer(ABC):
         return queries.memo_of(self, items, lambda: dots(vectors, rows, of_items, items))
 
     def signals(self, state: State, queries: Queries, items: Array) -> Signals:
-        vectors = self.likeness_vectors(state)
-        last, recent, nearest = _likeness(queries.starts, queries.items, vectors, items)
-        return {
-            "score": self.score(state, queries, items),
-            "last": last,
-            "recent": recent,
-            "nearest": nearest,
-        }
+        if form := self.unit_form(state, self._vectors(state, queries)[0]):
+            *likeness, products = _likeness(queries.starts, queries.items, *form, items)
+            queries.memo_of(self, items, lambda: products)  # which spares `score` a pass over the vectors
+        else:
+            unit = self.similarity_vectors(state)
+            unasked = UNIT_LENGTHS, np.zeros((len(queries), unit.shape[1]), np.float32)
+            *likeness, _ = _likeness(queries.starts, queries.items, unit, *unasked, items)
+        return dict(zip(_SIGNALS, (self.score(state, queries, items), *likeness), strict=True))
 
-    def likeness_vectors(self, state: State) -> Array:
-        """Unit vectors, by which the ranker compares a candidate with the query's latest items."""
-        return self.similarity_vectors(state)
+    def unit_form(self, state: State, vectors: Array) -> tuple[Array, Array, Array] | None:
+        """The items' directions and lengths, and these queries' vectors, if those give the same products.
+
+        The ranker then compares items by these directions, and otherwise by `similarity_vectors`.
+        """
+        return None
 
     def _vectors(self, state: State, queries: Queries) -> tuple[Array, Array]:
         """Those of the queries, and of the items."""
@@ -118,16 +123,19 @@ class Als(FactorScorer):
 
     def __init__(self, config: AlsConfig, arrays: Mapping[str, Array]) -> None:
         super().__init__(config, arrays)
-        _, inverse = whitening(arrays["items"], float(arrays["regularization"]))
-        self._white = arrays["items"] @ inverse.T
-        self._trained = len(self._white)
+        _, self._inverse = whitening(arrays["items"], float(arrays["regularization"]))
+        self._white = arrays["items"] @ self._inverse.T
         self._unit = unit_rows(arrays["items"])
+        self._lengths = np.vecdot(self._unit, arrays["items"])
+
+    def unit_form(self, state: State, vectors: Array) -> tuple[Array, Array, Array]:
+        return self._unit, self._lengths, vectors @ self._inverse
 
     def similarity_vectors(self, state: State) -> Array:
         return self._unit
 
     def item_vectors(self, state: State) -> Array:
-        return self._white[: self._trained]
+        return self._white[: len(self._unit)]
 
     def query_vectors(self, state: State, queries: Queries) -> Array:
         self._white = grown(self._white, len(state.items))  # a newer item's zeros change no solution
@@ -178,10 +186,11 @@ def unit_rows(vectors: Array) -> Array:
 
 
 @vector_kernel
-def _fetch_ahead(vectors: Array, items: Array, place: int) -> None:
+def _fetch_ahead(vectors: Array, items: Array, place: int) -> int:
     item = items[min(place + _AHEAD, len(items) - 1)]
-    for k in range(0, vectors.shape[1], 16):
+    for k in range(0, vectors.shape[1] + 15, 16):
         prefetch(vectors, item * vectors.shape[1] + k)
+    return item
 
 
 @vector_kernel
@@ -201,9 +210,12 @@ def dots(queries: Array, rows: Array, vectors: Array, items: Array) -> Array:
 
 
 @vector_kernel
-def _likeness(starts: Array, history: Array, vectors: Array, items: Array) -> Array:
-    """Each item's cosine with the last of the history, and its mean and its largest over the latest four."""
-    out = np.zeros((3, *items.shape), np.float32)
+def _likeness(
+    starts: Array, history: Array, vectors: Array, lengths: Array, queries: Array, items: Array
+) -> Array:
+    """Each item's cosine with the last of the history, its mean and its largest over the latest four, and
+    its product with the query."""
+    out = np.zeros((4, *items.shape), np.float32)
     latest = np.empty((4, vectors.shape[1]), np.float32)
     for b in range(len(items)):
         latest[:] = 0
@@ -212,15 +224,17 @@ def _likeness(starts: Array, history: Array, vectors: Array, items: Array) -> Ar
                 latest[age] = vectors[history[starts[b] + age]]
         for place in range(items.shape[1]):
             item = items[b, place]
-            _fetch_ahead(vectors, items[b], place)
+            prefetch(lengths, _fetch_ahead(vectors, items[b], place))
             if 0 <= item < len(vectors):
-                first = second = third = fourth = np.float32(0)
+                first = second = third = fourth = product = np.float32(0)
                 for k in range(vectors.shape[1]):
                     value = vectors[item, k]
                     first += value * latest[0, k]
                     second += value * latest[1, k]
                     third += value * latest[2, k]
                     fourth += value * latest[3, k]
+                    product += value * queries[b, k]
                 out[0, b, place], out[1, b, place] = first, (first + second + third + fourth) / 4
                 out[2, b, place] = max(first, second, third, fourth)
+                out[3, b, place] = product * lengths[item] if len(lengths) else product
     return out

@@ -33,7 +33,7 @@ def _dot(left: Array, right: Array) -> np.float32:
 @vector_kernel
 def _fetch_ahead(white: Array, columns: Array, place: int, size: int) -> None:
     first = np.int64(columns[min(place + _AHEAD, len(columns) - 1)]) * size
-    for k in range(0, size, _LINE):
+    for k in range(0, size + _LINE - 1, _LINE):
         prefetch(white, first + k)
 
 

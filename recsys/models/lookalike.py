@@ -15,7 +15,7 @@ from recsys.records.values import SECOND
 from recsys.state.state import State
 
 _VISIT_BITS = 15  # one user's events within 2^15 seconds, about nine hours, count as one visit
-_AHEAD = 24  # events are asked for this long before they are read, so that waiting and working overlap
+_AHEAD = 32  # events are asked for this long before they are read, so that waiting and working overlap
 _EARLIER_VISIT = 0.3  # the weight of query items from before the current visit
 
 

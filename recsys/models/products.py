@@ -71,8 +71,8 @@ def _scratch(item_count: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _output(queries: int) -> tuple[Array, Array, Array]:
-    return np.zeros(queries + 1, np.int64), np.empty(4096, np.int32), np.empty(4096, np.float32)
+def _output(queries: int, room: int = 8_192) -> tuple[Array, Array, Array]:
+    return np.zeros(queries + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
 
 
 @kernel
@@ -279,7 +279,8 @@ def mix_rows(
     """For each query, the weighted sum of its items' `Packed` rows."""
     width, mask = cells.shape[1], (1 << bits) - 1
     sums, touched = _scratch(item_count)
-    out_starts, out_items, out_values = _output(len(starts) - 1)
+    room = min(np.count_nonzero(weights) * width, (len(starts) - 1) * item_count)
+    out_starts, out_items, out_values = _output(len(starts) - 1, room)
     for b in range(len(starts) - 1):
         found = 0
         for k in range(starts[b], starts[b + 1]):
@@ -287,7 +288,7 @@ def mix_rows(
                 row, following = np.uint32(items[k]), items[min(k + 2, len(items) - 1)]
                 weight = np.float32(weights[k] * scales[row])
                 prefetch(scales, following)
-                for place in range(0, width, 16):
+                for place in range(0, width + 15, 16):
                     prefetch(cells, following * width + place)
                 for place in range(width):
                     cell = cells[row, place]

@@ -13,7 +13,7 @@ from scipy.special import expit
 from recsys.config import Count, Positive
 from recsys.kernel import Array
 from recsys.models.biased import known_or_last, user_rows
-from recsys.models.factors import INDEXES, FactorConfig, FactorScorer
+from recsys.models.factors import INDEXES, UNIT_LENGTHS, FactorConfig, FactorScorer
 from recsys.models.queries import Queries
 from recsys.models.selection import Top, top_of_dense
 from recsys.models.towers_inputs import history_bags, term_bags
@@ -111,8 +111,8 @@ class Towers(FactorScorer):
         self._follow(state)
         return self._whole[: len(state.items)]
 
-    def likeness_vectors(self, state: State) -> Array:
-        return self.item_vectors(state)
+    def unit_form(self, state: State, vectors: Array) -> tuple[Array, Array, Array]:
+        return self.item_vectors(state), UNIT_LENGTHS, vectors
 
     def similarity_vectors(self, state: State) -> Array:
         self._follow(state)

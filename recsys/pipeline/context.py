@@ -27,15 +27,15 @@ _DECAY = 0.7
 
 
 def context_signals(state: State, queries: Queries, items: Array) -> Signals:
-    timelines, histories = state.histories.of_item, state.histories.of_user
+    histories = state.histories
     query = queries.users, queries.starts, queries.items, queries.likings, queries.times
-    now = state.clock, state.log.events.core
+    now = state.clock, len(state.log.events)
     planes = _describe(
         *query,
-        timelines.rows,
-        timelines.values,
-        histories.rows,
-        histories.values,
+        histories.of_item.rows,
+        histories.ends,
+        histories.of_user.rows,
+        histories.of_user.values,
         state.confidences.item_ratings,
         *now,
         items,
@@ -68,17 +68,17 @@ def _describe(
     likings: Array,
     times: Array,
     item_rows: Array,
-    timelines: Array,
+    ends: Array,
     user_rows: Array,
     histories: Array,
     ratings: Array,
     clock: int,
-    log: Array,
+    events: int,
     wanted: Array,
 ) -> Array:
     """NaN stands for what is not known."""
     out = np.full((18, *wanted.shape), np.nan, np.float32)
-    second, events = clock // SECOND, len(log)
+    second = clock // SECOND
     for b in range(len(wanted)):
         first, length = starts[b], starts[b + 1] - starts[b]
         popularity = born = weights = 0.0
@@ -86,31 +86,26 @@ def _describe(
             row, weight = item_rows[items[first + age]], _DECAY**age
             if row.size:
                 popularity += weight * np.log(row.size + 1.0)
-                born += weight * np.log(events - timelines[row.start] + 1.0)
+                born += weight * np.log(events - ends[items[first + age]].oldest + 1.0)
                 weights += weight
         usual_size, usual_age = np.exp(popularity / weights), np.exp(born / weights)
         last_size = item_rows[items[first]].size + 1.0 if length else np.nan
         out[16, b] = last_size
         for item in wanted[b]:
-            prefetch(timelines, item_rows[item].start)
-            prefetch(timelines, item_rows[item].start + item_rows[item].size - 1)
+            prefetch(item_rows, item)
+            prefetch(ends, item)
             prefetch(ratings, 2 * item)
-        for item in wanted[b]:
-            row = item_rows[item]
-            if row.size:
-                prefetch(log, timelines[row.start])
-                prefetch(log, timelines[row.start + row.size - 1])
+        per_size, per_age = 1 / usual_size, 1 / usual_age
         for place in range(wanted.shape[1]):
             item = wanted[b, place]
-            row = item_rows[item]
-            out[0, b, place], out[6, b, place] = row.size, (row.size + 1) / usual_size
-            out[8, b, place] = max((row.size + 1) / last_size, last_size / (row.size + 1)) - 1
-            if row.size:
-                oldest, latest = timelines[row.start], timelines[row.start + row.size - 1]
-                out[1, b, place], out[2, b, place] = second - log[oldest].time // SECOND, events - oldest
-                out[3, b, place], out[4, b, place] = second - log[latest].time // SECOND, events - latest
+            size, end = item_rows[item].size, ends[item]
+            out[0, b, place], out[6, b, place] = size, (size + 1) * per_size
+            out[8, b, place] = max((size + 1) / last_size, last_size / (size + 1)) - 1
+            if size:
+                out[1, b, place], out[2, b, place] = second - end.oldest_second, events - end.oldest
+                out[3, b, place], out[4, b, place] = second - end.latest_second, events - end.latest
                 out[5, b, place] = ratings[item, 0] / ratings[item, 1]
-                out[7, b, place] = (events - oldest) / usual_age
+                out[7, b, place] = (events - end.oldest) * per_age
         visit = min(length, 1)
         while (
             visit < length and times[first + visit - 1] - times[first + visit] <= VISIT_GAP_SECONDS * SECOND
@@ -124,9 +119,9 @@ def _describe(
         if users[b] >= 0 and user_rows[users[b]].size:
             row = user_rows[users[b]]
             out[12, b] = events - 1 - histories[row.start + row.size - 1].event
-            run, end = 1, row.start + row.size  # the user's latest events with few of anyone else's between
+            run, stop = 1, row.start + row.size  # the user's latest events with few of anyone else's between
             while (
-                run < min(row.size, 40) and histories[end - run].event - histories[end - run - 1].event <= 3
+                run < min(row.size, 40) and histories[stop - run].event - histories[stop - run - 1].event <= 3
             ):
                 run += 1
             out[17, b] = run

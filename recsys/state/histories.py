@@ -8,6 +8,8 @@ from recsys.state.arrays import Ragged, grown
 
 REACH = 10  # a choice counts as changing the rows of this many items before it
 STEP = np.dtype([("event", "i4"), ("item", "i4"), ("second", "u4")])  # with these, a walk stays in one array
+# An item's oldest and latest choices, which ranking would otherwise fetch from all over the log.
+_ENDS = np.dtype([("oldest", "i4"), ("latest", "i4"), ("oldest_second", "u4"), ("latest_second", "u4")])
 _AHEAD = 8
 
 
@@ -18,18 +20,20 @@ class Histories:
         self.of_user = Ragged(STEP)  # choices: events with a weight above 0
         self.of_item = Ragged()  # the numbers of the same events
         self.others_of_user = Ragged(STEP)  # impressions, refunds, dislikes and unknown types
+        self.ends = np.zeros(0, _ENDS)  # by item, if it has any choice
         self.changes = np.zeros(0, np.int64)  # by item: choices of it, or within REACH of one
 
     def reserve(self, users: int, items: int) -> None:
         self.of_user.reserve(users)
         self.others_of_user.reserve(users)
         self.of_item.reserve(items)
-        self.changes = grown(self.changes, items)
+        self.ends, self.changes = grown(self.ends, items), grown(self.changes, items)
 
     def add(self, events: Array, choices: Array, others: Array, marked: Array) -> None:
         timelines = self.of_item
         items, added = timelines.append(events["item"][choices], choices)
         _merge_tails(events, timelines.rows, timelines.values, timelines.values, items, added)
+        _note_ends(events, timelines.rows, timelines.values, items, self.ends)
         users, earliest = _insert(self.of_user, events, choices)
         _mark(self.of_user.rows, self.of_user.values, users, earliest, self.changes, marked)
         if len(others):
@@ -38,6 +42,7 @@ class Histories:
     def remove_user(self, events: Array, user: int, marked: Array) -> None:
         items, counts = np.unique(self.of_user[user]["item"], return_counts=True)
         _remove_choices(events, self.of_item.rows, self.of_item.values, items, counts, user)
+        _note_ends(events, self.of_item.rows, self.of_item.values, items, self.ends)
         self.of_user.rows["size"][user] = self.others_of_user.rows["size"][user] = 0
         self.changes[items] += counts
         marked[items] = True
@@ -97,6 +102,16 @@ def _merge_tails(
             values[end] = tail[new]
         earliest[k] = end
     return earliest
+
+
+@kernel
+def _note_ends(events: Array, table: Array, numbers: Array, items: Array, ends: Array) -> None:
+    for item in items:
+        row, end = table[item], ends[item]
+        if row.size:
+            end.oldest, end.latest = numbers[row.start], numbers[row.start + row.size - 1]
+            end.oldest_second = events[end.oldest].time // SECOND
+            end.latest_second = events[end.latest].time // SECOND
 
 
 @kernel

@@ -31,7 +31,7 @@ def train_ranker(
     labels = np.array([row.labels for row in rows])
     labels *= _OUTPUT_WEIGHTS / labels.sum(axis=1).mean(axis=0).clip(1e-6)
     for k, row in enumerate(rows):
-        values = inputs(row.raw[:, None], row.best[:, None].copy(), scaling, 0, np.array([WIDTH]))
+        values = inputs(row.raw, row.best, scaling)
         rows[k] = row._replace(raw=_as_bfloat16(values))
     arrays = {"opinions": np.array(opinions), "context": np.array(context), "scaling": scaling}
     arrays["slope"] = np.array(SMOOTH_SLOPE)
@@ -55,13 +55,13 @@ def _as_bfloat16(values: Array) -> Array:
 
 def _scaling(rows: list[Row]) -> Array:
     """Each feature's unit, which is a small value of it, then its mean and deviation once squashed."""
-    sample = np.stack([row.raw for row in rows[:: max(len(rows) // 1000, 1)]], axis=1)
+    sample = np.hstack([row.raw for row in rows[:: max(len(rows) // 1000, 1)]])
     scaling = np.tile(np.array([1, 0, 64], np.float32), (len(sample), 1))
     for signal, values in enumerate(np.abs(sample)):
         if len(present := values[values > 1e-20]):
             scaling[signal, 0] = max(np.quantile(present, 0.25), present.max() * 1e-5)
-    squashed = 64 * inputs(sample, np.zeros((0, 0), np.float32), scaling, 0, np.full(sample.shape[1], WIDTH))
-    for signal, known in enumerate(~np.isnan(sample.reshape(len(sample), -1))):
+    squashed = 64 * inputs(sample, np.zeros(0, np.float32), scaling)
+    for signal, known in enumerate(~np.isnan(sample)):
         values = squashed[signal, known] if known.any() else np.zeros(1)
         # A feature that never varied here must not matter if it does later.
         scaling[signal, 1:] = values.mean(dtype=np.float64), values.std() if np.ptp(values) > 1e-4 else 1e30

@@ -7,7 +7,7 @@ import numpy as np
 from recsys.answering.lists import NEIGHBOURS_LENGTH
 from recsys.answering.own import own_of
 from recsys.engine import Engine
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, lengths
 from recsys.models.queries import user_queries
 from recsys.models.selection import Top
 from recsys.pipeline.lists import Lists
@@ -148,4 +148,4 @@ def _fill(entries: Array, items: Array, scores: Array, labels: Array, own: Array
             entry = entries[b, k]
             entry["item"], entry["score"] = items[b, k], scores[b, k]
             entry["label"], entry["proposers"] = labels[b, k] + own[b, k] * OWN, proposers[b, k]
-    return np.array([np.count_nonzero(row >= 0) for row in items])
+    return lengths(items)

@@ -50,9 +50,8 @@ def test_numpy_scores_as_keras_does(monkeypatch):
     features = engine.pipeline.features(state, queries, found)
     raw = np.array([*features.opinions.values(), *features.context.values()])
     best = best_opinions(raw[: len(features.opinions)], found.items, found.own)
-    logits = np.array(
-        networks[0](inputs(raw, best, arrays["scaling"], 0, np.full(9, raw.shape[2])).T), float
-    )[:, 0].reshape(9, -1)
+    values = np.hstack([inputs(raw[:, b].copy(), best[:, b], arrays["scaling"]) for b in range(9)])
+    logits = np.array(networks[0](values.T), float)[:, 0].reshape(9, -1)
     odds = np.exp(logits - logits.max(1, keepdims=True)) * (found.items >= 0)
     assert Ranker(arrays).score(features, found) == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
 
@@ -84,7 +83,7 @@ def test_a_ranker_stored_with_no_slope_has_relu_units():
         )
     raw = np.array([features.opinions["popular"], features.context["choices"]])
     best = best_opinions(raw[:1], found.items, found.own)
-    values = inputs(raw, best, arrays["scaling"], 0, np.array([raw.shape[2]])).T
+    values = inputs(raw[:, 0], best[:, 0], arrays["scaling"]).T
     for k in range(2):
         values = np.maximum(values @ arrays[f"weights{k}"] + arrays[f"biases{k}"], 0)
     odds = np.exp(values @ arrays["weights2"]).T
