@@ -1,7 +1,9 @@
 """Both ends of a worker's intake, which has a process of its own so that it never holds the engine's GIL."""
 
+import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from freshrec.backends import Backends
 from freshrec.processes import Child, Parent, calm_collector, stop_on_signals
@@ -44,6 +46,9 @@ def intake(parent: Parent) -> bool:
 
     from streams.membership import run_intake
 
+    # Its threads wake each other thousands of times a second, and would otherwise interrupt the ranking.
+    with suppress(AttributeError, OSError):  # only Linux offers it
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     backends = Backends(parent.settings)
     topics, journal = backends.topics, backends.journal
     assert topics
