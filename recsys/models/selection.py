@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.kernel import Array, kernel
+from recsys.kernel import Array, kernel, nth_largest, trailing_zeros
+from recsys.lanes import as_mask, filled, larger, load_before, store
 from recsys.models.queries import Queries
 
-_SAMPLED = 8  # one key in so many
+_LANES = 16
 _LOW_BITS = 2**32 - 1
 _PLACE_BITS = 2**29 - 1
 
@@ -28,7 +29,9 @@ class Top(NamedTuple):
 
 
 def top_of_sparse(scores: Sparse, queries: Queries, n: int) -> Top:
-    return Top(*_top_of_sparse(*scores, queries.blocked_starts, queries.blocked, queries.allowed, n))
+    values = scores.values.astype(np.float32, copy=False)
+    blocking = queries.blocked_starts, queries.blocked, queries.allowed
+    return Top(*_top_of_sparse(scores.starts, scores.items, values, *blocking, n))
 
 
 def top_of_rows(rows: Sparse, owners: Array, item_count: int, n: int) -> Top:
@@ -38,7 +41,13 @@ def top_of_rows(rows: Sparse, owners: Array, item_count: int, n: int) -> Top:
 
 def top_of_dense(scores: Array, queries: Queries, n: int) -> Top:
     """`scores` is (queries, items), and may stop short of the newest items. -inf means no opinion."""
-    return Top(*_top_of_dense(scores, queries.blocked_starts, queries.blocked, queries.allowed, n))
+    scores = scores[:, : len(queries.allowed)]
+    count, width = scores.shape
+    items = np.tile(np.arange(width, dtype=np.int32), count)
+    top = top_of_sparse(Sparse(np.arange(count + 1) * width, items, scores.ravel()), queries, n)
+    absent = top.scores == -np.inf
+    top.items[absent], top.scores[absent] = -1, 0
+    return top
 
 
 def top_of_given(items: Array, scores: Array, n: int) -> Top:
@@ -105,34 +114,30 @@ def _keep_largest(keys: Array, size: int, n: int) -> None:
 
 
 @kernel
-def _sift(keys: Array, size: int, n: int) -> int:
-    """Drops most keys that are not among the n largest, by a floor from a sample. Returns how many stay."""
-    sampled, rank = size // _SAMPLED, n * 3 // (2 * _SAMPLED) + 3
-    if sampled < 2 * rank:
-        return size
-    for k in range(sampled):
-        keys[k], keys[k * _SAMPLED] = keys[k * _SAMPLED], keys[k]
-    _keep_largest(keys, sampled, rank)
-    floor, count, kept = keys[rank - 1], 0, 0
-    for k in range(size):
-        count += keys[k] >= floor
-    if count < n:
-        return size
-    for k in range(size):
-        key = keys[np.uint32(kept)] = keys[k]
-        kept += key >= floor
-    return kept
+def _floor(values: Array, n: int) -> np.float32:
+    """One that n values reach, and few more: the n-th largest of some groups' largest values."""
+    groups = 2 * n + -2 * n % _LANES
+    if len(values) < 2 * groups:
+        return np.float32(-np.inf)
+    peaks = np.empty(groups, np.float32)
+    for first in range(0, groups, _LANES):
+        peak = filled(-np.inf, _LANES)
+        for place in range(first, len(values), groups):
+            peak = larger(load_before(values, place, len(values), peak), peak)
+        store(peaks, first, peak)
+    return nth_largest(peaks, n)
 
 
 @kernel
 def _write_best(keys: Array, size: int, items: Array, scores: Array) -> None:
-    size = _sift(keys, size, len(items))
     if size > len(items):
         _keep_largest(keys, size, len(items))
         size = len(items)
+    padded = size + -size % _LANES  # the compiled loop is slow over what is left of its last round
+    keys[size:padded] = -(2**63)
     for k in range(size):  # counting the larger keys vectorises, and beats a sort at these lengths
         key, place = keys[k], 0
-        for other in range(size):
+        for other in range(padded):
             place += keys[other] > key
         items[place], scores[place] = _LOW_BITS - (key & _LOW_BITS), _score_of(key)
 
@@ -143,16 +148,23 @@ def _top_of_sparse(
 ) -> tuple[Array, Array]:
     size = len(starts) - 1
     best, scores = np.full((size, n), -1, np.int32), np.zeros((size, n), np.float32)
-    keys = np.empty(min(len(items), len(allowed)) + 1, np.int64)
+    keys = np.empty(min(len(items), len(allowed)) + _LANES, np.int64)
     open_ = allowed.copy()
     for b in range(size):
         own = blocked[blocked_starts[b] : blocked_starts[b + 1]]
         for item in own:
             open_[item] = False
-        found = 0
-        for k in range(np.uint64(starts[b]), np.uint64(starts[b + 1])):
-            keys[np.uint32(found)] = _key(values[k], items[k])
-            found += open_[np.uint32(items[k])]
+        row, named = values[starts[b] : starts[b + 1]], items[starts[b] : starts[b + 1]]
+        for floor in (_floor(row, n + min(len(own), n // 2) + 1), np.float32(-np.inf)):
+            found = 0
+            for first in range(0, len(row), 64):
+                high = as_mask(load_before(row, first, len(row), filled(np.nan, 64)) >= floor)
+                while high:
+                    k, high = np.uint64(first) + trailing_zeros(high), high & (high - np.uint64(1))
+                    keys[np.uint32(found)] = _key(row[k], named[k])
+                    found += open_[np.uint32(named[k])]
+            if found >= n or floor == -np.inf:  # otherwise too many above the floor were blocked
+                break
         _write_best(keys, found, best[b], scores[b])
         for item in own:
             open_[item] = allowed[item]
@@ -162,7 +174,7 @@ def _top_of_sparse(
 @kernel
 def _top_of_given(items: Array, values: Array, n: int) -> tuple[Array, Array]:
     best, scores = np.full((len(items), n), -1, np.int32), np.zeros((len(items), n), np.float32)
-    keys = np.empty(items.shape[1], np.int64)
+    keys = np.empty(items.shape[1] + _LANES, np.int64)
     for b in range(len(items)):
         found = 0
         for k in range(items.shape[1]):
@@ -170,23 +182,6 @@ def _top_of_given(items: Array, values: Array, n: int) -> tuple[Array, Array]:
                 keys[found] = _key(values[b, k], items[b, k])
                 found += 1
         _write_best(keys, found, best[b], scores[b])
-    return best, scores
-
-
-@kernel
-def _top_of_dense(
-    values: Array, blocked_starts: Array, blocked: Array, allowed: Array, n: int
-) -> tuple[Array, Array]:
-    best, scores = np.full((len(values), n), -1, np.int32), np.zeros((len(values), n), np.float32)
-    keys, open_ = np.empty(len(allowed) + 1, np.int64), allowed.copy()
-    for b in range(len(values)):
-        own, found = blocked[blocked_starts[b] : blocked_starts[b + 1]], 0
-        open_[own] = False
-        for item in range(min(values.shape[1], len(allowed))):
-            keys[np.uint32(found)] = _key(values[b, item], item)
-            found += open_[item] & (values[b, item] > -np.inf)
-        _write_best(keys, found, best[b], scores[b])
-        open_[own] = allowed[own]
     return best, scores
 
 

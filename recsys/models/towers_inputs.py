@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys.kernel import Array, kernel, vector_kernel
+from recsys.lanes import filled, load_before, store
 from recsys.records.values import HOUR
 
 HISTORY = 64  # distinct items that the user tower reads
@@ -14,6 +15,8 @@ HISTORY = 64  # distinct items that the user tower reads
 _DECAYS = (0.0, 0.7, 0.9, 0.99)
 _VISIT = HOUR / 2
 POOLS = len(_DECAYS) + 1
+FAINT = 1e-3  # a weight that is not worth adding
+SPAN = 32  # of an embedding's values are summed at once
 
 
 class Bags(NamedTuple):
@@ -69,13 +72,16 @@ def _weigh_histories(starts: Array, items: Array, likings: Array, times: Array) 
 @vector_kernel
 def _pool(starts: Array, rows: Array, weights: Array, table: Array) -> Array:
     size, pools = table.shape[1], weights.shape[1]
-    pooled = np.zeros((len(starts) - 1, pools, size), np.float32)
-    for b in range(len(pooled)):
-        for place in range(starts[b], starts[b + 1]):
-            row = np.uint32(rows[place])
-            for pool in range(pools):
-                weight = weights[place, pool]
-                if weight > 1e-3:
-                    for k in range(size):
-                        pooled[b, pool, k] += weight * table[row, k]
-    return pooled.reshape(len(pooled), pools * size)
+    pooled = np.empty((len(starts) - 1) * pools * size + SPAN, np.float32)  # a last span may run over
+    for b in range(len(starts) - 1):
+        for pool in range(pools):
+            for first in range(0, size, SPAN):
+                total = zero = filled(0, SPAN)
+                for place in range(starts[b], starts[b + 1]):
+                    if weights[place, pool] > FAINT:
+                        row = np.int64(rows[place]) * size
+                        total = (
+                            total + load_before(table, row + first, row + size, zero) * weights[place, pool]
+                        )
+                store(pooled, (b * pools + pool) * size + first, total)
+    return pooled[:-SPAN].reshape(len(starts) - 1, pools * size)

@@ -45,9 +45,9 @@ class RowCollector:
             found, _ = pipeline.retrieve(state, queries)
             labels = _labels(found.items[0], question.item, question.soon, question.weight)
             if labels.any():
+                opinions, context = pipeline.features(state, queries, found)  # whose work the blend reuses
                 order = np.argsort(-pipeline.blend(state, queries, found)[0])
                 kept, offsets = _sample(order, labels, self._rng.random(WIDTH))
-                opinions, context = pipeline.features(state, queries, found)
                 self.names = list(opinions), list(context)
                 raw = np.array([*opinions.values(), *context.values()])
                 best = best_opinions(raw[: len(opinions)], found.items, found.own)

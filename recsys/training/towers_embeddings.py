@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from recsys.kernel import Array, kernel, vector_kernel
-from recsys.models.towers_inputs import Bags
+from recsys.lanes import load, store
+from recsys.models.towers_inputs import FAINT, SPAN, Bags
 
 _FIRST_SPREAD = 0.05
 _FLOOR = 1e-6  # keeps a row's first, faint gradient from moving it by a whole step
@@ -66,14 +67,21 @@ def _select(starts: Array, rows: Array, weights: Array, chosen: Array) -> tuple[
 
 @vector_kernel
 def _unpool(starts: Array, rows: Array, weights: Array, gradients: Array, into: Array) -> None:
+    size, pools = into.shape[1], weights.shape[1]
     for b in range(len(gradients)):
         for place in range(starts[b], starts[b + 1]):
-            row = np.uint32(rows[place])
-            for pool in range(weights.shape[1]):
-                weight = weights[place, pool]
-                if weight > 1e-3:
-                    for k in range(into.shape[1]):
-                        into[row, k] += weight * gradients[b, pool, k]
+            row = np.int64(rows[place])
+            for first in range(0, size - SPAN + 1, SPAN):
+                total = load(into, row * size + first, SPAN)
+                for pool in range(pools):
+                    weight = weights[place, pool] * (weights[place, pool] > FAINT)
+                    total = total + load(gradients, (b * pools + pool) * size + first, SPAN) * weight
+                store(into, row * size + first, total)
+            for k in range(size - size % SPAN, size):
+                for pool in range(pools):
+                    into[row, k] += (
+                        weights[place, pool] * (weights[place, pool] > FAINT) * gradients[b, pool, k]
+                    )
 
 
 @vector_kernel

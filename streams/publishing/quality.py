@@ -35,25 +35,14 @@ class Quality:
         self._tops[newcomers] = self._trending if self._trending[0] >= 0 else _UNKNOWN
         if is_live and ours.any():
             events, histories = log.events[self._events :], self._state.histories.of_user
-            weights, is_new = (
-                self._state.confidences.weights_of(events),
-                log.pair_of(np.arange(self._events, len(log.events))) >= self._events,
-            )
-            _start_waiting(self._waiting_since, events, ours, sent)
-            hits, judged = _hits(
-                self._tops,
-                self._stride,
-                events,
-                ours,
-                sent,
-                weights,
-                is_new,
-                histories.rows,
-                histories.values,
-            )
+            weights, links = self._state.confidences.weights_of(events), log.links[self._events :]
+            live = _start_waiting(self._waiting_since, events, ours, sent)
+            choices = live, events, weights, links, self._events
+            hits, judged = _hits(self._tops, self._stride, *choices, histories.rows, histories.values)
             self._pulse.hits, self._pulse.judged = self._pulse.hits + hits, self._pulse.judged + judged
-            metrics.JUDGED["hit"].inc(hits)
-            metrics.JUDGED["miss"].inc(judged - hits)
+            for outcome, count in (("hit", hits), ("miss", judged - hits)):
+                if count:
+                    metrics.JUDGED[outcome].inc(count)
         self._events, self._users = len(log.events), users
 
     def new_users(self) -> Array:
@@ -96,38 +85,35 @@ class Quality:
 
 
 @kernel
-def _live(events: Array, ours: Array, sent: int) -> Array:
-    """The places of this worker's events, less those that a merge brought along."""
-    return np.flatnonzero(ours & (events["arrived"] >= sent // SECOND))
-
-
-@kernel
-def _start_waiting(since: Array, events: Array, ours: Array, sent: int) -> None:
-    for k in _live(events, ours, sent):
+def _start_waiting(since: Array, events: Array, ours: Array, sent: int) -> Array:
+    """Returns the places of this worker's events, less those that a merge brought along."""
+    live = np.flatnonzero(ours & (events["arrived"] >= sent // SECOND))
+    for k in live:
         since[events[k].user] = since[events[k].user] or sent
+    return live
 
 
 @kernel
 def _hits(
     tops: Array,
     stride: int,
+    live: Array,
     events: Array,
-    ours: Array,
-    sent: int,
     weights: Array,
-    is_new: Array,
+    links: Array,
+    first: int,
     rows: Array,
     steps: Array,
 ) -> tuple[int, int]:
     """How many first choices were in their user's top, and of how many. A list leaves out all others."""
     hits = judged = 0
-    for k in _live(events, ours, sent):
-        user, item = events[k].user, events[k].item
+    for k in live:
+        user, item, is_new = events[k].user, events[k].item, links[k] >= 0 or ~links[k] >= first
         row, times = rows[user], 0
-        if not is_new[k] and row.size < _SHORT_HISTORY:  # an item that was only shown has a pair too
+        if not is_new and row.size < _SHORT_HISTORY:  # an item that was only shown has a pair too
             for step in steps[row.start : row.start + row.size]:
                 times += step.item == item
-        if weights[k] > 0 and (is_new[k] or times == 1) and user % stride == 0:
+        if weights[k] > 0 and (is_new or times == 1) and user % stride == 0:
             hits += item in tops[user // stride]
             judged += tops[user // stride, 0] != _UNKNOWN
     return hits, judged
