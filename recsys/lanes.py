@@ -193,6 +193,10 @@ def _rounded(builder: Any, value: Any, result: Lanes) -> Any:
     return _call(builder, f"llvm.lrint.v{result.count}i32.v{result.count}f32", result.shape(), value)
 
 
+def _root(builder: Any, value: Any, result: Lanes) -> Any:
+    return _call(builder, f"llvm.sqrt.{_suffix(result)}", result.shape(), value)
+
+
 def _folder(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def fold(_typing: Any, lanes: Any) -> Any:
         def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -223,6 +227,7 @@ as_bits, from_bits = (
     _converter(numba.int32, numba.float32, _bitcast),
 )
 rounded = _converter(numba.float32, numba.int32, _rounded)
+root = _converter(numba.float32, numba.float32, _root)
 floated = _converter(numba.int32, numba.float32, lambda builder, value, to: builder.sitofp(value, to.shape()))
 # Over the floats of one vector, whose length is a power of two.
 sum_of = _folder(lambda builder, left, right: builder.fadd(left, right))

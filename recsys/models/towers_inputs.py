@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys.kernel import Array, kernel, vector_kernel
-from recsys.lanes import filled, load_before, store
+from recsys.lanes import filled, load, load_before, root, store, where
 from recsys.records.values import HOUR
 
 HISTORY = 64  # distinct items that the user tower reads
@@ -15,6 +15,7 @@ HISTORY = 64  # distinct items that the user tower reads
 _DECAYS = (0.0, 0.7, 0.9, 0.99)
 _VISIT = HOUR / 2
 POOLS = len(_DECAYS) + 1
+_DECAY_LANES = np.array([*_DECAYS, *[0] * (8 - len(_DECAYS))], np.float32)
 FAINT = 1e-3  # a weight that is not worth adding
 SPAN = 32  # of an embedding's values are summed at once
 
@@ -48,25 +49,22 @@ def _weigh_histories(starts: Array, items: Array, likings: Array, times: Array) 
     kept = np.zeros(len(starts), np.int64)
     for b in range(len(starts) - 1):
         kept[b + 1] = kept[b] + min(starts[b + 1] - starts[b], HISTORY)
-    rows, weights = np.empty(kept[-1], np.int32), np.empty((kept[-1], POOLS), np.float32)
-    fading, squares = np.empty(POOLS), np.empty(POOLS)
+    # A place's weights are one vector, whose spare lanes the next place's overwrite.
+    rows, weights = np.empty(kept[-1], np.int32), np.empty(kept[-1] * POOLS + 8, np.float32)
+    unscaled, decays = np.empty(HISTORY * 8, np.float32), load(_DECAY_LANES, 0, 8)
+    is_visit = load(np.arange(8, dtype=np.int32), 0, 8) == POOLS - 1
     for b in range(len(starts) - 1):
-        fading[:], squares[:] = 1, 0
-        for place in range(kept[b], kept[b + 1]):
-            source = starts[b] + place - kept[b]
-            rows[place] = items[source]
-            fading[-1] = 1 / (1 + abs(times[starts[b]] - times[source]) / _VISIT)
-            for pool in range(POOLS):
-                weights[place, pool] = fading[pool] * (1 + likings[source])
-                squares[pool] += weights[place, pool] ** 2
-            for pool in range(len(_DECAYS)):
-                fading[pool] *= _DECAYS[pool]
-        for pool in range(POOLS):
-            squares[pool] **= -0.5
-        for place in range(kept[b], kept[b + 1]):
-            for pool in range(POOLS):
-                weights[place, pool] *= squares[pool]
-    return kept, rows, weights
+        fading, squares, first = filled(1, 8), filled(0, 8), starts[b]
+        for age in range(kept[b + 1] - kept[b]):
+            rows[kept[b] + age] = items[first + age]
+            by_time = np.float32(_VISIT) / np.float32(_VISIT + abs(times[first] - times[first + age]))
+            weight = where(is_visit, by_time, fading) * (1 + likings[first + age])
+            store(unscaled, age * 8, weight)
+            fading, squares = fading * decays, squares + weight * weight
+        scales = 1 / root(squares)
+        for age in range(kept[b + 1] - kept[b]):
+            store(weights, (kept[b] + age) * POOLS, load(unscaled, age * 8, 8) * scales)
+    return kept, rows, weights[:-8].reshape(kept[-1], POOLS)
 
 
 @vector_kernel

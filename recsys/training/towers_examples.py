@@ -134,25 +134,30 @@ def _gather(
         columns[b] = places[item]
     paired = count
     unmasked, offsets = corrections[distinct[:paired]], np.empty((size, paired), np.float32)
-    starts, sources, end = np.zeros(size + 1, np.int64), np.empty(size * HISTORY, np.int64), 0
+    row = np.empty(paired + 1, np.float32)  # its last cell takes the items with no column, to save a branch
+    starts, room, end = np.zeros(size + 1, np.int64), size * HISTORY + 1, 0
+    rows, liked, timed = np.empty(room, np.int32), np.empty(room, likings.dtype), np.empty(room, times.dtype)
     taken_by = np.full(len(distinct), -1, np.int32)
     for b in range(size):
-        for column in range(paired):
-            offsets[b, column] = unmasked[column]
-        for source in range(ends[b] - 1, max(firsts[b], ends[b] - MAX_QUERY_EVENTS) - 1, -1):
-            item = items[source]
-            if end - starts[b] < HISTORY:
-                if places[item] < 0:
-                    places[item], distinct[count] = count, item
-                    count += 1
-                if taken_by[places[item]] != b:
-                    taken_by[places[item]], sources[end] = b, source
-                    end += 1
-            # Lists leave out a user's own items, so nothing need be spent on scoring them low.
-            if 0 <= places[item] < paired and item != targets[b]:
-                offsets[b, places[item]] = MASKED
+        oldest = max(firsts[b], ends[b] - MAX_QUERY_EVENTS)
+        for source in range(ends[b] - 1, oldest - 1, -1):
+            item = np.uint32(items[np.uint64(source)])
+            if places[item] < 0:
+                places[item], distinct[count] = count, item
+                count += 1
+            place, at = np.uint32(places[item]), np.uint64(end)
+            rows[at], liked[at], timed[at] = place, likings[np.uint64(source)], times[np.uint64(source)]
+            end, taken_by[place] = end + (taken_by[place] != b), b
+            if end - starts[b] == HISTORY:
+                break
         starts[b + 1] = end
-    read = sources[:end]
-    rows = places[items[read]]
+        for column in range(paired):
+            row[column] = unmasked[column]
+        # Lists leave out a user's own items, so nothing need be spent on scoring them low.
+        for source in range(np.uint64(oldest), np.uint64(ends[b])):
+            row[min(np.uint32(places[np.uint32(items[source])]), np.uint32(paired))] = MASKED
+        row[columns[b]] = unmasked[columns[b]]
+        for column in range(paired):
+            offsets[b, column] = row[column]
     places[distinct[:count]] = -1
-    return distinct[:count], paired, columns, offsets, starts, rows, likings[read], times[read]
+    return distinct[:count], paired, columns, offsets, starts, rows[:end], liked[:end], timed[:end]
