@@ -13,7 +13,7 @@ import gc
 import math
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,11 +25,11 @@ from threadpoolctl import threadpool_limits
 from recsys.config import EngineConfig
 from recsys.engine import Engine
 from recsys.errors import FreshrecError
-from recsys.registry import DEFAULT, MODELS, RANKER, predicts_ratings, trained_models
+from recsys.registry import DEFAULT, RANKER, predicts_ratings, trained_models
 from recsys.state.snapshot import Snapshot
 from recsys.state.state import State
 from recsys.training.apart import Apart
-from recsys.training.fits import finite, fit, fits_at
+from recsys.training.fits import finite, fit, fitting
 from recsys.training.gate import Answers, answers, compare
 from recsys.training.keras_setup import usable_cores
 from recsys.training.model import FIRST_FIT, Model, Parts
@@ -74,10 +74,11 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
     first_end, last_end = (replay.events[cut - 1 : cut] for cut in (cuts[0], cuts[-1]))
     parts: Parts = {_CUTS: {"first": first_end, "last": last_end}}
     report: dict[str, Any] = {}
+    ask_serving = partial(_gate_answers, config, serving, cuts[-1])
     # Several things run at once, and BLAS's threads would only fight them.
     with (
         threadpool_limits(1, "blas"),
-        _fitting(replay, cuts, config, start, serving) as (fits, rival),
+        fitting(replay, cuts, config, start, ask_serving) as (fits, rival),
         ThreadPoolExecutor(2, "training") as pool,
     ):
         if len(cuts) == 1:
@@ -105,7 +106,7 @@ def train(state: State, serving: Model | None, config: EngineConfig | None = Non
         with _timed(seconds, "fits"):
             model = Model(parts | fitted.result())
         with _timed(seconds, "gate"):
-            verdict = compare(_gate_answers(replay, config, model, cuts[-1]), rival.result())
+            verdict = compare(_gate_answers(config, model, cuts[-1], replay), rival.result())
     promoted = verdict.pop("no_worse")
     return Outcome(model, promoted, {"promoted": promoted, **report, "gate": verdict, "stages": seconds})
 
@@ -127,33 +128,6 @@ def _plan(replay: Replay, serving: Model | None, config: EngineConfig) -> tuple[
 
 
 @contextmanager
-def _fitting(
-    replay: Replay, cuts: list[int], config: EngineConfig, start: Parts, serving: Model | None
-) -> Iterator[tuple[Iterator[Parts], Future[Answers]]]:
-    """The fit at each cut, and the serving model's answers at the gate.
-
-    Keras's models are fitted on `replay` when they are asked for. That leaves a core free, on which the rest
-    is done ahead, with a state that goes when it is done.
-    """
-    names, ahead = trained_models(config), replay.again()
-    own = [name for name in names if MODELS[name].uses_keras]
-    others = fits_at(ahead, cuts, [name for name in names if name not in own], config, start)
-
-    def rival() -> Answers:
-        found = _gate_answers(ahead, config, serving, cuts[-1])
-        ahead.rewind()
-        return found
-
-    beside = ThreadPoolExecutor(1, "fitting")
-    try:
-        coming = [beside.submit(next, others) for _ in cuts]
-        both = zip(fits_at(replay, cuts, own, config, start), coming, strict=True)
-        yield (parts | rest.result() for parts, rest in both), beside.submit(rival)
-    finally:
-        beside.shutdown(cancel_futures=True)
-
-
-@contextmanager
 def _collecting(replay: Replay, questions: int) -> Iterator[Callable[..., RowCollector]]:
     """What collects the earlier rows."""
     if usable_cores() == 1 or questions < _APART_QUESTIONS:
@@ -163,7 +137,7 @@ def _collecting(replay: Replay, questions: int) -> Iterator[Callable[..., RowCol
             yield apart.collect_rows
 
 
-def _gate_answers(replay: Replay, config: EngineConfig, model: Model | None, first: int) -> Answers:
+def _gate_answers(config: EngineConfig, model: Model | None, first: int, replay: Replay) -> Answers:
     engine = Engine(replay.state, config)
     if model:
         engine.use("", model)

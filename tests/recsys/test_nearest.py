@@ -117,6 +117,9 @@ def test_the_best_of_many_scores_are_those_that_a_sort_finds(trained, shape):
     for n in (1, 60, 200):
         top = top_of_sparse(Sparse(np.array([0, len(items)]), items, scores), queries, n)
         assert top.items[0].tolist() == np.argsort(-scores, kind="stable")[:n].tolist()
+        narrow = queries.changed(allowed=queries.allowed & (np.arange(len(queries.allowed)) % 10 == 3))
+        top = top_of_sparse(Sparse(np.array([0, len(items)]), items, scores), narrow, n)
+        assert top.items[0].tolist() == items[3::10][np.argsort(-scores[3::10], kind="stable")[:n]].tolist()
 
 
 def test_moved_and_newer_items_are_left_to_exact_search():
