@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.report import BenchmarkError, Figure
-from benchmarks.rig import Rig
+from benchmarks.rig import Rig, seconds
 from freshrec.backends import Backends
 from freshrec.settings import load_settings
 from recsys.config import EngineConfig
@@ -27,10 +27,12 @@ def measure(rig: Rig) -> list[Figure]:
     if RANKER not in (model := shelf.load_model(state.model)).parts:
         raise BenchmarkError("Training made no ranker.")
     engine.use("", model)
-    allowed, figures = engine.available(now()), []
+    allowed = engine.available(now())
     # Other users each time, so the second pass gains only the cached rows, as a running worker has them.
     samples = np.resize(rig.rng.permutation(len(state.users)), (2, USERS))
     with threadpool_limits(1, "blas"):
+        first = seconds(engine.rank, np.zeros(1, np.int32), allowed, LIVE_TOLERANCE)
+        figures = [Figure("The first ranking after a start, which indexes the catalogue", first, "s")]
         for cache, users in zip(("empty", "filled"), samples, strict=True):
             began = time.perf_counter()
             for start in range(0, USERS, BATCH):
