@@ -151,9 +151,11 @@ def filled(_typing: Any, value: Any, count: Any) -> Any:
     if not isinstance(count, types.IntegerLiteral):
         return None
     lanes = Lanes(numba.float32, count.literal_value)
-    return lanes(value, count), lambda context, builder, _, given: _spread(
-        context, builder, given[0], value, lanes
-    )
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return _spread(context, builder, arguments[0], value, lanes)
+
+    return lanes(value, count), generate
 
 
 @_inline
@@ -222,10 +224,8 @@ def as_mask(_typing: Any, tests: Any) -> Any:
 
 
 larger, smaller = _chooser(">"), _chooser("<")  # the second, if either is NaN
-as_bits, from_bits = (
-    _converter(numba.float32, numba.int32, _bitcast),
-    _converter(numba.int32, numba.float32, _bitcast),
-)
+as_bits = _converter(numba.float32, numba.int32, _bitcast)
+from_bits = _converter(numba.int32, numba.float32, _bitcast)
 rounded = _converter(numba.float32, numba.int32, _rounded)
 root = _converter(numba.float32, numba.float32, _root)
 floated = _converter(numba.int32, numba.float32, lambda builder, value, to: builder.sitofp(value, to.shape()))

@@ -88,7 +88,7 @@ def _search(
     found, scores = np.empty(room, np.int32), np.empty(room, np.float32)
     sums, run = np.empty((ROWS, _RUN), np.int32), np.empty(_RUN, np.float32)
     cells = blocks.shape[1] * _RUN
-    share = -(-cells // (16 * max(count, 1))) * 16
+    share = -(-cells // (16 * max(count, 1))) * 16  # of the next block, which each query fetches ahead
     for block in range(len(blocks)):
         for tile in range(len(tiles)):
             is_open = False
@@ -99,9 +99,7 @@ def _search(
             multiply(tiles[tile], blocks[block], sums)
             for row in range(min(ROWS, count - tile * ROWS)):
                 b = tile * ROWS + row
-                for cell in range(
-                    b * share, (b + 1) * share, 16
-                ):  # each query fetches a part of a later block
+                for cell in range(b * share, (b + 1) * share, 16):
                     prefetch(blocks, (block + 1) * cells + cell)
                 products = floated(load(sums, row * _RUN, _RUN)) * load(steps, block * _RUN, _RUN)
                 store(run, 0, products)

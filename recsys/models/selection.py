@@ -29,7 +29,7 @@ class Top(NamedTuple):
 
 
 def top_of_sparse(scores: Sparse, queries: Queries, n: int) -> Top:
-    values = scores.values.astype(np.float32, copy=False)
+    values = np.ascontiguousarray(scores.values, np.float32)
     blocking = queries.blocked_starts, queries.blocked, queries.allowed
     return Top(*_top_of_sparse(scores.starts, scores.items, values, *blocking, n))
 

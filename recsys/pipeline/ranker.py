@@ -45,6 +45,7 @@ class Ranker:
         self._scaling = arrays["scaling"]
         self._slope = float(arrays.get("slope", _STEEP_SLOPE))  # which formats 1 and 2 do not state
         weights = [arrays[f"weights{k}"] for k in range(3)]
+        # In the order of `_pair_inputs`.
         opinions, count = np.arange(len(self._opinions)), len(self._scaling)
         weights[0] = weights[0][[*np.c_[opinions, count + opinions].flat, *range(len(opinions), count)]]
         self._layers = tuple(_layer(weights[k].T, arrays[f"biases{k}"], ROWS if k else 2) for k in range(3))
