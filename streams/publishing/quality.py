@@ -35,9 +35,10 @@ class Quality:
         self._tops[newcomers] = self._trending if self._trending[0] >= 0 else _UNKNOWN
         if is_live and ours.any():
             events, histories = log.events[self._events :], self._state.histories.of_user
-            weights, links = self._state.confidences.weights_of(events), log.links[self._events :]
+            weights = self._state.confidences.weights_of(events)
+            is_new = log.pair_of(np.arange(self._events, len(log.events))) >= self._events
             live = _start_waiting(self._waiting_since, events, ours, sent)
-            choices = live, events, weights, links, self._events
+            choices = live, events, weights, is_new
             hits, judged = _hits(self._tops, self._stride, *choices, histories.rows, histories.values)
             self._pulse.hits, self._pulse.judged = self._pulse.hits + hits, self._pulse.judged + judged
             for outcome, count in (("hit", hits), ("miss", judged - hits)):
@@ -100,20 +101,19 @@ def _hits(
     live: Array,
     events: Array,
     weights: Array,
-    links: Array,
-    first: int,
+    is_new: Array,
     rows: Array,
     steps: Array,
 ) -> tuple[int, int]:
     """How many first choices were in their user's top, and of how many. A list leaves out all others."""
     hits = judged = 0
     for k in live:
-        user, item, is_new = events[k].user, events[k].item, links[k] >= 0 or ~links[k] >= first
+        user, item = events[k].user, events[k].item
         row, times = rows[user], 0
-        if not is_new and row.size < _SHORT_HISTORY:  # an item that was only shown has a pair too
+        if not is_new[k] and row.size < _SHORT_HISTORY:  # an item that was only shown has a pair too
             for step in steps[row.start : row.start + row.size]:
                 times += step.item == item
-        if weights[k] > 0 and (is_new or times == 1) and user % stride == 0:
+        if weights[k] > 0 and (is_new[k] or times == 1) and user % stride == 0:
             hits += item in tops[user // stride]
             judged += tops[user // stride, 0] != _UNKNOWN
     return hits, judged
